@@ -35,6 +35,7 @@ std::string line_of(const Briefing& briefing) {
   if (!orders.finished_trainer.empty()) absent[orders.finished_trainer] = "has finished";
   return dump_json({{"key", key},
                     {"encrypt", spec.collective.encrypt},
+                    {"batch_statistics", name_of(spec.collective.batch_statistics)},
                     {"forming_timeout_ms", spec.timeouts.allocation},
                     {"silence_timeout_ms", spec.timeouts.heartbeat},
                     {"absent", absent},

@@ -25,6 +25,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(SuccessRule,
                              {{SuccessRule::chief, "chief"}, {SuccessRule::all, "all"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(RestartScope,
                              {{RestartScope::task, "task"}, {RestartScope::gang, "gang"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(BatchStatistics, {{BatchStatistics::global, "global"},
+                                               {BatchStatistics::worker, "worker"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(EnvironmentSpec::Kind, {{EnvironmentSpec::Kind::automatic, "auto"},
                                                      {EnvironmentSpec::Kind::none, "none"},
                                                      {EnvironmentSpec::Kind::prefix, "prefix"},
@@ -37,7 +39,7 @@ TREADLE_JSON_FIELDS(ShippedFile, name, source)
 TREADLE_JSON_FIELDS(EnvironmentSpec, kind, path, python, packages)
 TREADLE_JSON_FIELDS(Timeouts, allocation, drain, evaluator, stop, orphan, heartbeat, stall, job,
                     allocation_written)
-TREADLE_JSON_FIELDS(CollectiveSpec, encrypt)
+TREADLE_JSON_FIELDS(CollectiveSpec, encrypt, batch_statistics)
 TREADLE_JSON_FIELDS(YarnSpec, conf_dir, queue, node_label, tags, store, name_nodes, view_acl,
                     modify_acl, principal, keytab)
 TREADLE_JSON_FIELDS(KubernetesVolume, mount, claim, host_path, nfs, read_only)

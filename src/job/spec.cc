@@ -9,6 +9,11 @@ const Strings& role_names() {
   return names;
 }
 
+const Strings& batch_statistics_names() {
+  static const Strings names = {"global", "worker"};
+  return names;
+}
+
 std::vector<Task> JobSpec::tasks() const {
   std::vector<Task> all;
   for (const auto& group : groups) {

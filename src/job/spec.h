@@ -20,10 +20,16 @@ inline constexpr int kMaxTasks = 4096;
 enum class Role { chief, worker, ps, evaluator, tensorboard };
 enum class SuccessRule { chief, all };
 enum class RestartScope { task, gang };
+enum class BatchStatistics { global, worker };
 
 /// In the order of Role.
 const Strings& role_names();
 inline const std::string& name_of(Role role) { return role_names().at(static_cast<int>(role)); }
+/// In the order of BatchStatistics.
+const Strings& batch_statistics_names();
+inline const std::string& name_of(BatchStatistics statistics) {
+  return batch_statistics_names().at(static_cast<int>(statistics));
+}
 
 struct TaskGroup {
   std::string name;  ///< letters, digits and underscores; TensorFlow's "job name"
@@ -99,6 +105,8 @@ struct Timeouts {
 /// For the group that treadle.distributed forms of the chief and the workers.
 struct CollectiveSpec {
   bool encrypt = true;
+  /// Whose rows batch normalisation uses: the whole batch's, or each worker's own.
+  BatchStatistics batch_statistics = BatchStatistics::global;
 };
 
 /// What a task takes from its container. A job file asks for none of it, and a TFJob for all.

@@ -95,7 +95,11 @@ void read_timeouts(const Field& field, Timeouts& timeouts) {
 }
 
 void read_collective(const Field& field, CollectiveSpec& collective) {
-  field.read({{"encrypt", [&](const Field& f) { collective.encrypt = f.boolean(); }}});
+  field.read({{"encrypt", [&](const Field& f) { collective.encrypt = f.boolean(); }},
+              {"batch_statistics", [&](const Field& f) {
+                 collective.batch_statistics =
+                     static_cast<BatchStatistics>(f.choice(batch_statistics_names()));
+               }}});
 }
 
 fs::path read_conf_dir(const Field& field, const fs::path& folder) {

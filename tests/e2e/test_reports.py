@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 
+import pytest
 from support.cli import marked_processes, of_every_process, parent_of
 
 SEND = 'cat "$SHARED/lines" >> $TREADLE_REPORT_FILE'
@@ -76,3 +77,10 @@ def test_odd_homes_and_long_variables(cli, monkeypatch):
         [sys.executable, "-c", "import os, treadle; print(os.environ['CLUSTER_SPEC'])"]
     ).stdout
     assert list(json.loads(printed.partition("| ")[2])) == ["worker"]
+
+
+@pytest.mark.parametrize(("written", "told"), [(None, "global"), ("worker", "worker")])
+def test_a_task_is_told_whose_batch_statistics_to_use(cli, written, told):
+    code = "from treadle._agent import agent; print(agent.briefing()['batch_statistics'])"
+    done = cli.run([sys.executable, "-c", code], collective={"batch_statistics": written})
+    assert done.stdout.endswith(f"| {told}\n")

@@ -73,6 +73,8 @@ TEST(JobFile, RefusalsNameTheLineTheKeyAndTheFix) {
       {"max_restart: 1", "job.yaml:2: max_restart", "'max_restarts'"},
       {"max_restarts: -1", "job.yaml:2: max_restarts", "from 0"},
       {"timeouts: {stop: soon}", "job.yaml:2: timeouts.stop", "30s"},
+      {"collective: {batch_statistics: local}", "job.yaml:2: collective.batch_statistics",
+       "one of: global, worker"},
       {"files: [no-such-file.py]", "job.yaml:2: files[0]", "/no-such-file.py"},
       {"files: {../up: /dev/null}", "job.yaml:2", "leaves the task's folder"},
       {"cluster_flags: true\ntasks: {chief: 1}", "job.yaml:2: cluster_flags", "worker"},
@@ -114,6 +116,16 @@ TEST(JobRecord, KeepsEveryByte) {
   EXPECT_EQ(again.spec.vars, (Variables{{"\xFF", "\u00e9"}}));
   EXPECT_TRUE(throws_with([] { decode_record(R"({"format": 3})"); }, {"newer Treadle"}));
   EXPECT_TRUE(throws_with([] { decode_record(R"({"format": 1, "id": 3})"); }, {"damaged"}));
+}
+
+TEST(JobRecord, BatchStatisticsAreGlobalUnlessWritten) {
+  const auto stored = [](const std::string& text) {
+    return decode_record(encode_record(*record_from(text))).spec.collective.batch_statistics;
+  };
+  EXPECT_EQ(stored("collective: {batch_statistics: worker}"), BatchStatistics::worker);
+  EXPECT_EQ(stored("collective: {encrypt: false}"), BatchStatistics::global);
+  const auto older = decode_record(R"({"format": 1, "spec": {"collective": {"encrypt": true}}})");
+  EXPECT_EQ(older.spec.collective.batch_statistics, BatchStatistics::global);
 }
 
 TEST(Launch, OnlyTheEvaluatorSeesTheEvaluatorAndNobodyTensorBoard) {
