@@ -125,7 +125,7 @@ void Workspace::set_defaults(const NodeContext& context) {
   if (is_chief(record_.spec, task_)) {
     variables_["TREADLE_RESULT_FILE"] = result_file();
   }
-  variables_.try_emplace("PYTHONUNBUFFERED", "1");
+  variables_.insert(default_variables().begin(), default_variables().end());
   variables_.try_emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
   if (record_.spec.container.keeps_setup)
     return;  // its container has the devices and the home that it wants

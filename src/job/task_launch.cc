@@ -67,6 +67,13 @@ void append_flags(Strings& command, const Variables& variables) {
 
 }  // namespace
 
+const Variables& default_variables() {
+  // The hash seed orders Python's sets, from which each task may build a vocabulary. It is the same
+  // for all jobs, since one job may load the weights that another has trained.
+  static const Variables variables = {{"PYTHONHASHSEED", "0"}, {"PYTHONUNBUFFERED", "1"}};
+  return variables;
+}
+
 const Strings& cluster_variable_names() {
   static const Strings names = {"MASTER_HOST", "RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"};
   return names;

@@ -14,6 +14,9 @@ struct Launch {
 Launch describe_launch(const JobRecord& record, const Task& task, int attempt,
                        const Strings& addresses);
 
+/// Variables that a task gets only if its job, its container and its node do not set them.
+const Variables& default_variables();
+
 /// Variables that `describe_launch` sets for some tasks only, and the others must not inherit.
 const Strings& cluster_variable_names();
 

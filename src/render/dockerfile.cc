@@ -222,7 +222,7 @@ class Recipe {
 
   void set_variables(bool has_environment) {
     Variables variables = spec_.vars;
-    variables.try_emplace("PYTHONUNBUFFERED", "1");
+    variables.insert(default_variables().begin(), default_variables().end());
     for (const auto& [name, value] : variables) {
       check_text(value, "the variable " + name);
       if (is_made_of(name, "_.") && !has_control(value)) {

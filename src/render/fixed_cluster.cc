@@ -89,7 +89,7 @@ Launch FixedCluster::launch(const Task& task) const {
     launch.command = {"python3", "-c", kBareServer};
   }
   if (spec.model_dir.empty()) launch.variables.erase("TREADLE_MODEL_DIR");
-  launch.variables["PYTHONUNBUFFERED"] = "1";
+  launch.variables.insert(default_variables().begin(), default_variables().end());
   if (task.group->gpus == 0 && !spec.container.keeps_setup)
     launch.variables["CUDA_VISIBLE_DEVICES"] = "";
   for (const auto* vars : {&spec.vars, &task.group->vars}) {

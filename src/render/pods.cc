@@ -16,7 +16,7 @@ namespace {
 // As under an agent: `vars` come first, then Treadle's own, then the container's.
 bool container_decides(const JobSpec& spec, const TaskGroup& group, const std::string& name) {
   if (spec.vars.contains(name) || group.vars.contains(name)) return false;
-  return name == "PYTHONUNBUFFERED" || (spec.container.keeps_setup && name != "TF_CONFIG");
+  return default_variables().contains(name) || (spec.container.keeps_setup && name != "TF_CONFIG");
 }
 
 // Ours go first, so that the template's may refer to them.

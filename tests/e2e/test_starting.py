@@ -65,6 +65,26 @@ def test_each_role_sees_the_right_cluster(anywhere):
     assert "RANK" not in seen["ps:0"]
 
 
+def test_sets_have_one_order_in_every_task_and_attempt(anywhere, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    order = python("print('order', *set('abcdefghijklmnop'))")
+    script = (
+        '"$@"; touch "$SHARED/$TREADLE_TASK"; [ $TREADLE_ATTEMPT = 1 ] && exit; '
+        'until [ $(ls "$SHARED" | wc -l) = 2 ]; do sleep 0.1; done; exit 1'
+    )
+    done = anywhere.run(["sh", "-c", script, "sh", *order], tasks={"worker": 2}, max_restarts=1)
+    alone = subprocess.check_output(order, env={"PYTHONHASHSEED": "0"}, text=True)
+    assert done.stdout.count(alone) == 4
+
+
+def test_the_users_own_hash_seed_is_kept(cli, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "7")
+    tasks = {"chief": {"vars": {"PYTHONHASHSEED": "random"}}, "worker": 1}
+    said = cli.run("echo $TREADLE_ROLE has $PYTHONHASHSEED", tasks=tasks).stdout
+    assert "chief has random\n" in said
+    assert "worker has 7\n" in said
+
+
 def test_arguments_variables_and_file_names_arrive_byte_for_byte(anywhere):
     names = [f"f{word}" for word in AWKWARD]
     for name in [*names, "not-shipped"]:
