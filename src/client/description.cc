@@ -37,6 +37,7 @@ CheckedJob::CheckedJob(const JobDescription& description) {
   spec = given.is_translated ? read_translated_tfjob(given.document, given.folder, notes)
                              : read_job(given.document, given.folder, given.default_name);
   std::ranges::move(notes_on_variables(spec), std::back_inserter(notes));
+  std::ranges::move(notes_on_gpus(spec), std::back_inserter(notes));
 }
 
 void JobDescription::Data::parse(std::string_view text, const std::string& label) {

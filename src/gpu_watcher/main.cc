@@ -6,6 +6,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <utility>
 
 #include "gpu_watcher/driver.h"
 
@@ -63,21 +64,27 @@ void watch(const Reports& reports, const Visible& visible, const sigset_t& endin
   const auto began = std::chrono::steady_clock::now();
   const auto first = read_all(nvml, visible);
   if (first.empty()) return;
-  bool is_settled = false;
+  bool has_used_one = false;
+  bool has_warned = false;
   for (bool has_ended = false; !has_ended;) {
     const auto readings = read_all(nvml, visible);
     if (!readings.empty()) reports.measured(readings);
     for (std::size_t at = 0; at < readings.size(); ++at) {
-      is_settled |=
+      has_used_one |=
           readings[at].percent > 0 || readings[at].memory > first[at].memory + kLeastContext;
     }
     has_ended = ::sigtimedwait(&ending, nullptr, &kInterval) > 0;
-    if (!is_settled &&
-        std::chrono::steady_clock::now() - began > (has_ended ? kShortestRun : kStartingTime)) {
+    if (has_used_one) continue;
+    const auto idle = std::chrono::steady_clock::now() - began;
+    if (has_ended && idle > kShortestRun) {
       reports.warn(
-          "it has not used its GPU; TensorFlow needs CUDA's libraries, which come with pip install "
-          "'tensorflow[and-cuda]'");
-      is_settled = true;
+          "it has ended without using its GPU; if it needs none, give it 'gpus: 0', and if it ran "
+          "TensorFlow, see that CUDA's libraries are there: pip install 'tensorflow[and-cuda]'");
+    } else if (idle > kStartingTime && !std::exchange(has_warned, true)) {
+      // A task that waits and one that trains on the CPU look the same from here.
+      reports.warn(
+          "it has not used its GPU yet, which is normal while it waits or prepares data; if it is "
+          "already training, see whether tf.config.list_physical_devices('GPU') finds one");
     }
   }
 }

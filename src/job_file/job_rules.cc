@@ -116,6 +116,18 @@ Strings notes_on_variables(const JobSpec& spec) {
   return notes;
 }
 
+Strings notes_on_gpus(const JobSpec& spec) {
+  Strings notes;
+  for (const auto& group : spec.groups) {
+    if (group.gpus < 2 || !Task{&group}.trains()) continue;
+    notes.push_back(
+        format("{}: distributed.fit uses one GPU in each worker; unless a strategy of yours uses "
+               "all {}, ask for more workers with 'gpus: 1'",
+               spec.where(format("tasks.{}.gpus", group.name)), group.gpus));
+  }
+  return notes;
+}
+
 void check_job_rules(const JobSpec& spec) {
   each_variable(spec, [&](const std::string& key, const std::string& name, const std::string&) {
     if (std::ranges::count(spec.secrets, name) == 0) return;

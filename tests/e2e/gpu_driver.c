@@ -3,6 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 
 static unsigned percent(void) {
   char path[4096];
@@ -12,6 +15,13 @@ static unsigned percent(void) {
   if (file && fscanf(file, "%u", &value) != 1) value = 0;
   if (file) fclose(file);
   return value;
+}
+
+// Takes effect under LD_PRELOAD only. Minutes then pass in seconds for the watcher.
+int clock_gettime(clockid_t clock, struct timespec* time) {
+  const int result = syscall(SYS_clock_gettime, clock, time);
+  if (clock == CLOCK_MONOTONIC) time->tv_sec *= 100;
+  return result;
 }
 
 int cuInit(unsigned flags) { return getenv("NO_DEVICE") ? 100 : 0; }

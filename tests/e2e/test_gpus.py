@@ -1,5 +1,6 @@
 """A task that asked for a GPU is measured, and never runs without one in silence."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -25,6 +26,10 @@ def driver(cli, monkeypatch):
     return str(folder)
 
 
+def with_fast_clock(driver):
+    return {"LD_LIBRARY_PATH": driver, "LD_PRELOAD": f"{driver}/libcuda.so.1"}
+
+
 def check_measured(cli, job):
     busy = [{"percent": 87, "memory": 4 << 30, "total_memory": 16 << 30}]
     wait_for(lambda: cli.status(job)["tasks"]["worker:0"]["gpus"] == busy)
@@ -41,14 +46,39 @@ def test_use_and_memory_are_shown(cli, driver):
 
 def test_each_way_to_end_up_on_the_cpu_is_told(cli, driver, monkeypatch):
     found = {"LD_LIBRARY_PATH": driver}
-    idle = cli.submit(f"{UNTIL_MEASURED}; sleep 11", tasks=ONE_GPU, vars=found)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
     said = cli.run(UNTIL_WARNED, tasks=ONE_GPU, vars={**found, "NO_DEVICE": "1"}).stderr
     assert "worker:0: it asked for a GPU and cannot use one" in said
     assert "CUDA_ERROR_NO_DEVICE" in said
     too_few = cli.run(UNTIL_WARNED, tasks={"worker": {"gpus": 2}}, vars=found).stderr
     assert "asked for 2 GPUs, and CUDA finds 1" in too_few
-    assert "has not used its GPU" in "".join(cli.finish(idle)["warnings"])
+    idle = cli.run(f"{UNTIL_MEASURED}; sleep 1.1", tasks=ONE_GPU, vars=with_fast_clock(driver))
+    assert "ended without using its GPU" in idle.status["warnings"][-1]
+    assert "tensorflow[and-cuda]" in idle.status["warnings"][-1]
+
+
+def test_cuda_is_not_blamed_for_a_task_that_begins_late(cli, driver):
+    job = cli.submit(f"{UNTIL_WARNED}; {UNTIL_GO}", tasks=ONE_GPU, vars=with_fast_clock(driver))
+    wait_for(
+        lambda: [gpu["percent"] for gpu in cli.status(job)["tasks"]["worker:0"]["gpus"]] == [87]
+    )
+    cli.touch("go")
+    (warning,) = cli.finish(job)["warnings"]
+    assert "not used its GPU yet, which is normal while it waits" in warning
+    assert "cuda" not in warning.lower()
+
+
+def test_a_worker_with_several_gpus_is_told_that_fit_uses_one(cli, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7,8,9,10")
+    tasks = {"chief": {"gpus": 2}, "worker": {"gpus": 1}, "evaluator": {"gpus": 2}}
+    tasks["second"] = {"role": "worker", "gpus": 2}
+    done = cli("submit", *cli.arguments("true", tasks=tasks))
+    told = re.findall(
+        r"tasks\.(\w+)\.gpus: distributed.fit uses one GPU in each worker", done.stderr
+    )
+    assert told == ["chief", "second"]
+    assert "ask for more workers with 'gpus: 1'" in done.stderr
+    assert cli.finish(done.stdout.strip())["state"] == "succeeded"
 
 
 @pytest.mark.kubernetes
