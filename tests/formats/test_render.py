@@ -71,6 +71,14 @@ def test_rendered_tasks_see_what_supervised_ones_do(cli):
     assert service["spec"]["clusterIP"] == "None"
 
 
+def test_a_pod_templates_hash_seed_is_kept(cli):
+    own = {"env": [{"name": "PYTHONHASHSEED", "value": "7"}]}
+    tasks = {"chief": {"pod_template": {"spec": {"containers": [own]}}}, "worker": 1}
+    job = {"image": "i", "command": "true", "tasks": tasks}
+    _, *jobs = yaml.safe_load_all(render(cli, job, "kubernetes").stdout)
+    assert [container_of(each["spec"])["env"]["PYTHONHASHSEED"] for each in jobs] == ["7", "0"]
+
+
 def test_plain_manifests(cli):
     done = render(cli, FULL_JOB, "kubernetes", "--port", "5000", "--set", "image=other:2")
     objects = {o["metadata"]["name"]: o for o in yaml.safe_load_all(done.stdout)}
