@@ -6,11 +6,24 @@ SOURCES = $(shell find bench examples include src tests -name '*.h' -o -name '*.
 FUZZ_SECONDS ?= 2
 # These few checks are slow, and are left to test-full.
 TIDY_CHECKS ?= -bugprone-infinite-loop,-bugprone-standalone-empty,-bugprone-stringview-nullptr,-bugprone-suspicious-string-compare,-bugprone-unused-return-value
+# CI builds this preset beside other work, hence the lock. Targets follow.
+BUILD_SANITIZED := flock Makefile cmake --preset asan --log-level=WARNING && \
+  flock Makefile cmake --build --preset asan --target
+CTEST := ctest --test-dir build/asan --output-on-failure --no-tests=error -j 2
+# What `make check` runs, less the tests that need a cluster. The suites that are left out spend
+# minutes on training, or on starting pip, Spark or a browser.
+QUICK_TESTS := $(wildcard tests/partition/test_*.py) \
+  tests/training/test_commit_rule.py tests/training/test_fit.py::test_it_trains_on_every_back_end \
+  $(filter-out %/test_install.py,$(wildcard tests/e2e/test_*.py)) \
+  tests/released tests/formats tests/manual/test_pages.py tests/environments/test_command.py \
+  tests/python/test_api.py tests/python/test_functions.py tests/python/test_task_spec.py \
+  tests/records/test_command.py tests/records/test_python.py tests/views/test_terminal.py
 export PATH := $(PATH):$(ENVS)/micromamba/bin
 export NO_GCE_CHECK := true
 export GCE_METADATA_IP := 127.0.0.1
 
-.PHONY: build demo quickstart test test-full versions sanitized unit fuzz races lint format
+.PHONY: build demo quickstart check test cluster-tests test-full versions sanitized unit fuzz races \
+  quick-lint lint format
 .NOTPARALLEL:
 
 build:
@@ -28,10 +41,18 @@ quickstart: build
 	PATH="$(BIN):$$PATH" PYTHONPATH=python dev/with-cluster yarn \
 	  $(ENVS)/tf-2.15/bin/python examples/quickstart/dnn_classification.py
 
-test: build
-	dev/setup cluster tf-newest tf-2.15 browser shells micromamba s3
+# Four at a time, since most of these tests wait for a job's timeouts.
+check: quick-lint unit build
+	dev/setup tf-newest shells
+	$(PYTEST) -n 4 --dist worksteal -m "not full and not cluster" $(QUICK_TESTS)
+
+test: unit cluster-tests
+
+cluster-tests: build
+	dev/setup cluster lint tf-newest tf-2.15 browser shells micromamba s3
 	dev/test
-	$(MAKE) unit
+	$(BUILD_SANITIZED) fs_test
+	dev/with-cluster yarn dev/with-cluster s3 $(CTEST) -L cluster
 
 test-full: test races
 	FUZZ_SEED=0 $(MAKE) fuzz FUZZ_SECONDS=120
@@ -53,15 +74,15 @@ versions: build
 	  $(PYTEST) -k spark tests/e2e tests/spark tests/records tests/training/test_fit.py || exit; \
 	done
 
-# With AddressSanitizer and UndefinedBehaviorSanitizer. CI builds this beside other work.
+# With AddressSanitizer and UndefinedBehaviorSanitizer.
 sanitized:
 	dev/setup build lint
-	flock Makefile cmake --preset asan --log-level=WARNING
-	flock Makefile cmake --build --preset asan --target unit_tests fuzzers
+	$(BUILD_SANITIZED) unit_tests fuzzers
 
-unit: sanitized
-	dev/setup cluster
-	dev/with-cluster yarn dev/with-cluster s3 ctest --test-dir build/asan --output-on-failure -j 2
+unit:
+	dev/setup build lint
+	$(BUILD_SANITIZED) unit_tests
+	$(CTEST) -LE cluster
 
 fuzz: sanitized
 	dev/fuzz $(FUZZ_SECONDS) build/asan/tests/fuzz_*
@@ -73,19 +94,20 @@ races:
 	cmake --build --preset tsan --target treadle_cli collective_test fs_test pack_test records_test store_test tf_plugin_test
 	rm -f build/tsan/races/*
 	dev/with-cluster yarn dev/with-cluster s3 \
-	  ctest --test-dir build/tsan --output-on-failure -R "^(collective|fs|pack|records|store|tf_plugin)$$"
+	  ctest --test-dir build/tsan --output-on-failure -R "^(collective|fs|fs_on_clusters|pack|records|store|tf_plugin)$$"
 	TREADLE_BUILD=build/tsan dev/with-cluster yarn $(PYTEST) -m "races and not kubernetes and not slurm"
 	! grep -r "" build/tsan/races
 
-lint:
+quick-lint:
 	dev/setup build lint
 	@clang-format-19 --dry-run -Werror $(SOURCES)
 	$(ENVS)/lint/bin/ruff format --check .
 	$(ENVS)/lint/bin/ruff check .
 	$(ENVS)/lint/bin/mypy
 	dev/check-includes
-	flock Makefile cmake --preset asan --log-level=WARNING
-	flock Makefile cmake --build --preset asan --target messages
+
+lint: quick-lint
+	$(BUILD_SANITIZED) messages
 	run-clang-tidy-19 -quiet $(addprefix -checks=,$(TIDY_CHECKS)) -p build/asan '^(?!.*(_messages\.dir|\.pb\.cc))'
 
 format:

@@ -38,6 +38,19 @@ def pytest_runtest_makereport(item):
     return report
 
 
+CLUSTER_FIXTURES = {"hadoop", "on_kubernetes", "on_slurm", "s3_folder", "spark_driver", "yarn"}
+CLUSTER_MARKS = {"hosts", "kubernetes", "slurm"}
+
+
+def pytest_itemcollected(item):
+    # A test with either parameter asks for its back end's fixture only once it runs.
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    backends = {parameters.get(name, "local") for name in ("anywhere", "backend")}
+    marks = {mark.name for mark in item.iter_markers()}
+    if backends != {"local"} or CLUSTER_FIXTURES & {*item.fixturenames} or CLUSTER_MARKS & marks:
+        item.add_marker("cluster")
+
+
 def pytest_runtest_setup(item):
     for kind in ("kubernetes", "slurm"):
         if item.get_closest_marker(kind) and os.environ.get("TREADLE_TEST_SANDBOX") != kind:

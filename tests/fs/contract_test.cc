@@ -56,9 +56,10 @@ class Contract : public testing::TestWithParam<std::string> {
   std::shared_ptr<FileSystem> files;
 };
 
-INSTANTIATE_TEST_SUITE_P(FileSystems, Contract,
-                         testing::Values("", "file://", "hdfs://", "webhdfs://", "viewfs://table",
-                                         "s3://"));
+INSTANTIATE_TEST_SUITE_P(Local, Contract, testing::Values("", "file://"));
+INSTANTIATE_TEST_SUITE_P(OnHdfs, Contract,
+                         testing::Values("hdfs://", "webhdfs://", "viewfs://table"));
+INSTANTIATE_TEST_SUITE_P(OnS3, Contract, testing::Values("s3://"));
 
 TEST_P(Contract, WhatIsMissingIsEmpty) {
   EXPECT_FALSE(files->stat(at("none")));
