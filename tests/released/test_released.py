@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,9 +12,10 @@ import pytest
 import treadle
 from dev_cache import CACHE
 from support.cli import BIN, ROOT, wait_for
+from support.training import assert_close
 
 HERE = Path(__file__).parent
-RELEASES = ["8666c41"]
+RELEASES = ["8666c41", "3628500"]
 
 
 @pytest.fixture(params=RELEASES)
@@ -50,8 +52,10 @@ def test_its_jobs_read_as_they_did(said, cli):
         assert as_far_as(status, then["status"]) == then["status"]
         assert cli("logs", job).stdout.strip() == then["logs"]
         cli("wait", job, code=then["exit_code"])
-    states = [job["state"] for job in json.loads(cli("ls", "--json").stdout)]
-    assert states == ["succeeded", "failed", "succeeded", "killed"]
+    listed = [(job["id"], job["state"]) for job in json.loads(cli("ls", "--json").stdout)]
+    assert listed == [
+        (job["status"]["id"], job["status"]["state"]) for job in said["jobs"].values()
+    ]
 
 
 def test_its_result_and_evaluations_open(said):
@@ -62,6 +66,38 @@ def test_its_result_and_evaluations_open(said):
     assert (result.value, result.metrics) == ({"answer": 42}, {"accuracy": 0.91})
     record = EvaluationRecord(f"{os.environ['TREADLE_HOME']}/jobs/{job}/model/eval")
     assert record.names() == {"ckpt-7"}
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+@pytest.mark.parametrize("data", ["arrays", "stream"])
+def test_fit_resumes_from_its_backup_in_mid_epoch(release, data, cli):
+    (backup,) = release.glob(f"home/jobs/{data}-cut-*/model/.treadle-backup-*")
+    (expected,) = release.glob(f"home/jobs/{data}-whole-*/model/trained.json")
+    # Only a restarted job looks for a backup, and only under its own id.
+    script = """
+    [ $TREADLE_ATTEMPT = 1 ] && exec "$@"
+    [ $TASK_INDEX = 1 ] && exec sleep 600
+    cp -r "$BACKUP" "$TREADLE_MODEL_DIR/.treadle-backup-$TREADLE_JOB_ID"; exit 1
+    """
+    done = cli.run(
+        ["sh", "-c", script, "sh", sys.executable, str(HERE / "programs/fit.py"), data],
+        tasks={"worker": 2},
+        vars={"BACKUP": str(backup)},
+        model_dir=str(cli.shared),
+        restart="gang",
+        max_restarts=1,
+    )
+    steps = re.findall(r"^worker:0 *\| trained step (\d+)", done.stdout, re.M)
+    assert list(map(int, steps)) == list(range(28, 41))  # an epoch has 8
+    trained = json.loads((cli.shared / "trained.json").read_text())
+    assert_close(trained, json.loads(expected.read_text()), 1e-5)
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+def test_its_function_arrives_with_the_scripts_set_up(release, cli):
+    payload = {"TREADLE_PAYLOAD": str(release / "staging/payload")}
+    done = cli.run([sys.executable, "-m", "treadle._run", "0"], vars=payload)
+    assert done.stdout.endswith("| logged: it was sent by carried.py --rate 0.5\n")
 
 
 def test_its_environment_unpacks(release, said, cli):
