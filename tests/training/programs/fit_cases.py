@@ -1,73 +1,30 @@
 """Trains in many ways, and pickles what came of each: python fit_cases.py OUTPUT [CASE...]
 
-Outside a cluster it uses Keras alone, which gives the results that workers must match.
+The cases here use the options of `compile` and `fit`. Those of the two modules of cases that it
+imports run too.
 """
 
-import os
-import pickle
 import sys
-import traceback
 
+import fit_data_cases  # noqa: F401
+import fit_step_cases  # noqa: F401
 import numpy as np
 import tensorflow as tf
+from cases import IS_KERAS_3, RANK, WORKERS, case, evaluate, fit, keras, layers, main
+from small_problem import (
+    CLASSES,
+    IDS,
+    LABELS,
+    ROWS,
+    WEIGHTS,
+    X,
+    Y,
+    batches,
+    network,
+    own_batches,
+    stacked,
+)
 from treadle import distributed
-
-keras = tf.keras
-layers = keras.layers
-IS_KERAS_3 = hasattr(keras, "ops")
-TASK = distributed.TaskSpec()
-RANK = TASK.shard_index if TASK else 0
-WORKERS = TASK.num_workers if TASK else 1
-CASES = {}
-
-# In batches of 16 the last has one row: fewer than there are workers.
-ROWS = 49
-random = np.random.default_rng(0)
-X = random.normal(size=(ROWS, 5)).astype("float32")
-Y = (X[:, :1] - 2 * X[:, 1:2] + 0.3).astype("float32")
-LABELS = (Y > 0).astype("float32")
-CLASSES = X[:, :3].argmax(axis=1)
-IDS = random.integers(0, 20, size=(ROWS, 3))
-WEIGHTS = random.uniform(0, 3, ROWS).astype("float32")
-
-
-def case(function):
-    CASES[function.__name__] = function
-    return function
-
-
-def fit(model, *arguments, **keywords):
-    keywords = {"epochs": 2, "verbose": 0, **keywords}
-    before = set(vars(model)), set(vars(model.optimizer))
-    if TASK:
-        history = distributed.fit(model, *arguments, **keywords)
-    else:
-        history = model.fit(*arguments, **keywords)
-    added = [vars(model).keys() - before[0], vars(model.optimizer).keys() - before[1]]
-    return {
-        "weights": model.get_weights(),
-        "history": history.history,
-        # Alone, Keras 2 also counts the step that finds the end of data of unknown length. That
-        # would show in Adam's weights, so those cases use SGD.
-        "steps": int(model.optimizer.iterations.numpy()) if IS_KERAS_3 else [],
-        "new attributes": [" ".join(sorted(names)) for names in added],
-    }
-
-
-def evaluate(model, *arguments, **keywords):
-    method = distributed.evaluate if TASK else type(model).evaluate
-    return method(model, *arguments, verbose=0, **keywords)
-
-
-def network(outputs=1, activation=None, optimizer="adam", loss="mse", **settings):
-    hidden = layers.Dense(8, activation="tanh", kernel_regularizer="l2")
-    model = keras.Sequential([keras.Input([5]), hidden, layers.Dense(outputs, activation)])
-    model.compile(optimizer, loss, **settings)
-    return model
-
-
-def batches(*columns):
-    return tf.data.Dataset.from_tensor_slices(columns).batch(16)
 
 
 @case
@@ -246,8 +203,44 @@ def compiled_by_xla():
 
 
 @case
+def compiled_by_xla_with_dropout():
+    model = stacked(layers.Dense(8, "tanh"), layers.Dropout(0.3), jit_compile=True)
+    result = fit(model, X, Y, batch_size=16)
+    # XLA ignores the seeds of Keras 2's dropout, so one process does not repeat itself.
+    return result if IS_KERAS_3 else {"only among workers": result}
+
+
+@case
+def compiled_by_xla_with_batch_normalisation():
+    model = stacked(layers.Dense(8), layers.BatchNormalization(momentum=0.5), jit_compile=True)
+    return fit(model, X[:48], Y[:48], batch_size=16)
+
+
+@case
+def compiled_by_xla_with_loss_scaling():
+    sgd = keras.optimizers.SGD(0.05)
+    growth = {"initial_scale": 4.0, "dynamic_growth_steps": 2}
+    model = network(
+        optimizer=keras.mixed_precision.LossScaleOptimizer(sgd, **growth), jit_compile=True
+    )
+    return fit(model, X[:48], Y[:48], batch_size=16)
+
+
+@case
+def compiled_by_xla_with_an_lstm():
+    model = stacked(layers.LSTM(3), shape=(5, 1), jit_compile=True)
+    return fit(model, X[:48, :, None], Y[:48], batch_size=16)
+
+
+@case
 def run_eagerly():
     return fit(network(run_eagerly=True), X, Y, batch_size=16)
+
+
+@case
+def run_eagerly_with_dropout():
+    model = stacked(layers.Dense(8, "tanh"), layers.Dropout(0.3), run_eagerly=True)
+    return fit(model, X, Y, batch_size=16)
 
 
 @case
@@ -295,11 +288,6 @@ def a_dataset_of_unknown_length():
     return fit(network(optimizer="sgd"), batches(X, Y).filter(lambda x, y: True), epochs=3)
 
 
-def own_batches(rows):
-    """Together, the workers' batches are those of one process."""
-    return distributed.shard(rows).batch(12 // WORKERS)
-
-
 @case
 def uneven_shards():
     rows = tf.data.Dataset.from_tensor_slices((X, LABELS))
@@ -333,19 +321,6 @@ def batch_normalisation_and_dropout():
     result = fit(model, X[:48], Y[:48], batch_size=24, epochs=30, validation_data=(X, Y))
     assert result["history"]["val_loss"][-1] < Y.var() / 4
     return result
-
-
-def main(output, *names):
-    results = {}
-    for name in names or CASES:
-        keras.backend.clear_session()
-        keras.utils.set_random_seed(1 + RANK)  # only the chief starts as one process would
-        try:
-            results[name] = CASES[name]()
-        except Exception:
-            results[name] = RuntimeError(traceback.format_exc())
-    with open(os.path.join(output, f"{WORKERS if TASK else 0}-{RANK}.pickle"), "wb") as file:
-        pickle.dump(results, file)
 
 
 if __name__ == "__main__":
