@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "collective/process_group.h"
 #include "tf_ops/kernels.h"
+#include "tf_ops/planning.h"
 
 namespace treadle::tf_ops {
 namespace {
@@ -41,6 +42,7 @@ struct SettingsFields {
 
 thread_local std::string last_message;
 thread_local std::string last_hint;
+thread_local std::string last_plan;
 thread_local std::vector<collective::Gathered> last_gathered;
 
 std::mutex giving_up_mutex;
@@ -150,6 +152,16 @@ TREADLE_API int treadle_collective_bytes_sent(std::uint64_t* count) {
 }
 
 TREADLE_API int treadle_collective_register_ops() { return error_kind_of(register_ops); }
+
+/// The plan lasts until this thread asks for the next.
+TREADLE_API int treadle_collective_plan(const char* request, const char* library, std::size_t size,
+                                        const char** plan, std::size_t* plan_size) {
+  return error_kind_of([&] {
+    last_plan = plan_step(request, {library, size});
+    *plan = last_plan.data();
+    *plan_size = last_plan.size();
+  });
+}
 
 }  // extern "C"
 

@@ -14,6 +14,10 @@ struct ShapeContext;
 struct KernelBuilder;
 struct Construction;
 struct Context;
+struct Buffer {
+  const char* data;
+  std::size_t size;
+};
 
 enum class StatusCode { ok = 0, unknown = 2, invalid_argument = 3, unavailable = 14 };
 enum class DataType { int64 = 9 };
@@ -31,6 +35,8 @@ enum class DataType { int64 = 9 };
   F(TensorData, void*(const Tensor*))                                                              \
   F(NumDims, int(const Tensor*))                                                                   \
   F(Dim, std::int64_t(const Tensor*, int))                                                         \
+  F(GetAllOpList, Buffer*())                                                                       \
+  F(DeleteBuffer, void(Buffer*))                                                                   \
   F(NewOpDefinitionBuilder, OpBuilder*(const char*))                                               \
   F(OpDefinitionBuilderAddAttr, void(OpBuilder*, const char*))                                     \
   F(OpDefinitionBuilderAddInput, void(OpBuilder*, const char*))                                    \

@@ -196,6 +196,26 @@ def is_sharded(dataset: Any) -> bool:
     return any(hasattr(stage, "_treadle_shard") for stage in _stages(dataset))
 
 
+def padding_values(dataset: Any) -> list[Any]:
+    """For each of its tensors, what `padded_batch` fills it with, if that has made them."""
+    types = [spec.dtype for spec in tf.nest.flatten(dataset.element_spec) if hasattr(spec, "dtype")]
+    for stage in _stages(dataset):
+        if "PaddedBatch" in type(stage).__name__ and hasattr(stage, "_padding_values"):
+            values = list(tf.nest.flatten(stage._padding_values))
+            return values if [value.dtype for value in values] == types else []
+    return []
+
+
+def graph_of(dataset: Any) -> Any:
+    """Empty for a pipeline that TensorFlow cannot write down."""
+    ignore = tf.data.experimental.ExternalStatePolicy.IGNORE
+    try:
+        text = dataset._as_serialized_graph(external_state_policy=ignore).numpy()
+    except tf.errors.OpError:
+        text = b""
+    return tf.compat.v1.GraphDef.FromString(text)
+
+
 def _stages(dataset: Any) -> Iterator[Any]:
     """tf.data has no public view of a pipeline; if the private one changes, this finds less."""
     stages = [dataset]

@@ -1,7 +1,8 @@
 """Reads TFRecord files in global batches whose records do not depend on who reads them.
 
 A few files are open at a time, each in a lane, and a batch takes some records from every lane.
-Each lane has one reader. All workers know where every lane stands, so any of them can take it over.
+The records of a batch are in the order of their lanes, and each worker reads a run of lanes.
+All workers know where every lane stands, so any of them can take it over.
 """
 
 from __future__ import annotations
@@ -65,7 +66,8 @@ class Pass:
         `total` adds an array up over the workers.
         """
         lanes, files_begun = self.lanes.copy(), self.files_begun
-        own: list[bytes] = []
+        mine = range(len(lanes) * rank // size, len(lanes) * (rank + 1) // size)
+        own: dict[int, list[bytes]] = {lane: [] for lane in mine}
         counts = np.zeros(size, np.int64)
         while (wanted := self._stream.batch_size - int(counts.sum())) > 0:
             for lane in np.flatnonzero(lanes[:, _FILE] == _NO_FILE)[
@@ -78,19 +80,19 @@ class Pass:
                 break
             moved, taken = np.zeros_like(lanes), np.zeros_like(counts)
             for place, lane in enumerate(busy):
-                if lane % size == rank:
+                if lane in own:
                     quota = len(range(place, wanted, len(busy)))
                     some, position = self._take(lanes[lane].tolist(), quota)
-                    own += some
+                    own[lane] += some
                     taken[rank] += len(some)
                     moved[lane] = position - lanes[lane]
             sums = total(np.concatenate([taken, moved.ravel()]))
             counts += sums[:size]
             lanes += sums[size:].reshape(lanes.shape)
         self._next = (lanes, files_begun)
-        in_use = lanes[rank::size, _FILE].tolist()
+        in_use = lanes[mine, _FILE].tolist()
         self._readers = {file: each for file, each in self._readers.items() if file in in_use}
-        return own, counts
+        return [record for some in own.values() for record in some], counts
 
     def advance(self) -> None:
         self.lanes, self.files_begun = self._next

@@ -35,6 +35,13 @@ def exchange_one(call: Call, array: Any) -> Any:
     return output
 
 
+def gather_bytes(name: str, data: bytes) -> list[bytes]:
+    """Every worker's, by rank."""
+    call = Call(Operation.ALL_GATHER, name)
+    sizes, joined = exchange(call, [len(data), np.frombuffer(data, np.uint8)])
+    return [part.tobytes() for part in np.split(joined, np.cumsum(sizes)[:-1])]
+
+
 def barrier(call: Call) -> None:
     exchange(call, [])
 

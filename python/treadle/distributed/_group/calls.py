@@ -14,7 +14,7 @@ import numpy as np
 
 from treadle._agent import agent
 from treadle._errors import BadRequest
-from treadle.distributed._group import arrays, nests
+from treadle.distributed._group import alone, arrays, nests
 from treadle.distributed._group.joining import group
 from treadle.distributed._group.native import Call, Operation, Reduction
 from treadle.distributed._group.team import Waiting, team
@@ -37,12 +37,10 @@ def all_reduce(value: Any, op: Literal["sum", "mean", "min", "max"] = "sum") -> 
     """The workers' values, combined element by element. The mean of integers is a float64."""
     if op == "mean":
         request = _Request("all_reduce(mean)", value)
-        # The trace of a step of `fit` outlasts a change of the group's size.
-        share = request.kind.share_of(request.name, 1) if team().is_preparing else 1 / group().size
-        return request.answer(request.kind.average(request.name, request.leaves, share))
+        return request.answer(request.kind.average(request.name, request.leaves, 1 / group().size))
     if (call := _ALL_REDUCES.get(op)) is None:
         raise BadRequest(f"op is {op!r}", 'it can be "sum", "mean", "min" or "max"')
-    if type(value) is np.ndarray and not _is_tracing():
+    if type(value) is np.ndarray and not _is_tracing() and not alone.is_in_step():
         note_own_call()
         return arrays.exchange_one(call, value)
     return _Request(call.name, value).exchange(call.operation, call.reduction)
@@ -80,7 +78,7 @@ def average_gradients(gradients: Any, weight: Any = 1) -> Any:
 def note_own_call(is_barrier: bool = False) -> None:
     """A newcomer repeats the program alone. It can pass a barrier, but cannot know a result."""
     members = team()
-    if members.has_made_own_calls or members.is_preparing or (is_barrier and not members.survives):
+    if members.has_made_own_calls or alone.is_in_step() or (is_barrier and not members.survives):
         return
     if agent.briefing().get("is_elastic") and members.call == 0:
         raise BadRequest(
@@ -96,7 +94,7 @@ def note_own_call(is_barrier: bool = False) -> None:
 
 
 class _Request:
-    """A nest, taken apart. `kind` is the module that serves its values: `arrays` or `tensors`."""
+    """A nest, taken apart. `kind` serves its values: `arrays`, `tensors` or `alone`."""
 
     def __init__(self, name: str, nest: Any) -> None:
         note_own_call(is_barrier=name == "barrier")
@@ -107,7 +105,9 @@ class _Request:
         self.kind: Any = arrays
         self._were_arrays = [False] * len(self.leaves)
         tf = sys.modules.get("tensorflow")
-        if tf and (tf.inside_function() or any(_is_tensor(tf, leaf) for leaf in self.leaves)):
+        if alone.serves(_is_tracing()):
+            self.kind = alone
+        elif tf and (tf.inside_function() or any(_is_tensor(tf, leaf) for leaf in self.leaves)):
             from treadle.distributed._group import tensors
 
             self.kind = tensors

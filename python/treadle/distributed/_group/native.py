@@ -173,5 +173,13 @@ def bytes_sent() -> int:
     return count.value
 
 
+def plan(request: str, library: bytes) -> bytes:
+    """See src/tf_ops/planning.h."""
+    result, size = ctypes.c_void_p(), ctypes.c_size_t()
+    arguments = request.encode(), library, ctypes.c_size_t(len(library))
+    _raise_if(_library().treadle_collective_plan(*arguments, *map(ctypes.byref, (result, size))))
+    return ctypes.string_at(result, size.value)
+
+
 def register_ops() -> None:
     _raise_if(_library().treadle_collective_register_ops())

@@ -51,7 +51,6 @@ class Team:
         self.call = 0
         #: Whether a failure is answered by regrouping, and not by an error.
         self.survives = False
-        self.is_preparing = False
         self.has_made_own_calls = False
         self.wants_backup = False
         #: Where each worker has data of its own, how many there must be.
@@ -188,11 +187,7 @@ class Team:
             raise GroupBroken("the group of workers is broken: a worker's shard is missing")
 
     def _vote(self, name: str, prepare: Callable[[], Any]) -> Any:
-        self.is_preparing = True
-        try:
-            numbers = prepare()
-        finally:
-            self.is_preparing = False
+        numbers = prepare()
         ballot = np.empty(2 + len(numbers))
         ballot[:2] = self._has_newer_roster(), self._backups_requested() > self._backups_seen
         ballot[2:] = numbers

@@ -15,7 +15,7 @@ from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import op_def_library
 
 from treadle._errors import BadRequest
-from treadle.distributed._group import native
+from treadle.distributed._group import alone, native
 from treadle.distributed._group.native import Call, Operation
 
 # Smaller buckets start earlier in the backward pass, and each costs a round of the workers.
@@ -112,10 +112,15 @@ def _weighted_rows(slices: Any, share: Any) -> tuple[Any, Any]:
 
 
 @functools.cache
-def _register_ops() -> None:
+def register_ops() -> None:
     native.register_ops()
     tf.no_gradient("TreadleStart")
     tf.no_gradient("TreadleWait")
+
+
+def order_handle() -> Any:
+    """The resource that keeps the collective ops of a tf.function in order."""
+    return _order_handle(context.context())
 
 
 @functools.lru_cache(maxsize=1)
@@ -125,8 +130,8 @@ def _order_handle(eager_context: object) -> Any:
 
 
 def _apply(op: str, outputs: int, inputs: dict[str, Any], dtypes: list[Any], **attrs: Any) -> Any:
-    _register_ops()
-    order = _order_handle(context.context())
+    register_ops()
+    order = order_handle()
     with tf.device("CPU:0"):
         if not tf.executing_eagerly():
             types = {} if "values" in inputs else {"T": dtypes}
@@ -184,7 +189,7 @@ def _refuse_unusable_graph(call: Call) -> None:
             f"{call.name} does not work in a TensorFlow 1 graph",
             "call it eagerly, in a tf.function, or on NumPy arrays",
         )
-    if tf.__internal__.get_enclosing_xla_context() is not None:
+    if tf.__internal__.get_enclosing_xla_context() is not None and not alone.is_in_step():
         raise BadRequest(
             f"XLA cannot compile {call.name}, which is in a tf.function with jit_compile=True",
             "compile the functions that come before and after it, and not the one that calls it",

@@ -23,15 +23,11 @@ def gather_numbers(name: str, *numbers: int) -> Any:
     return arrays.exchange(Call(Operation.ALL_GATHER, name), [row])[0].T
 
 
-def _gather_bytes(name: str, data: bytes) -> list[bytes]:
-    call = Call(Operation.ALL_GATHER, name)
-    sizes, joined = arrays.exchange(call, [len(data), np.frombuffer(data, np.uint8)])
-    return [part.tobytes() for part in np.split(joined, np.cumsum(sizes)[:-1])]
-
-
 def from_chief(name: str, value: Any) -> Any:
     """The chief's value, which JSON must be able to hold."""
-    return json.loads(_gather_bytes(name, b"" if group().rank else json.dumps(value).encode())[0])
+    return json.loads(
+        arrays.gather_bytes(name, b"" if group().rank else json.dumps(value).encode())[0]
+    )
 
 
 #: By topic, of the facts that this call has agreed on. A newcomer must have the same.
@@ -41,18 +37,19 @@ digests_agreed: dict[str, str] = {}
 def require_same(
     name: str, topic: str, facts: Mapping[str, object], hint: str = SAME_PROGRAM
 ) -> None:
-    """Raises on every worker if a fact differs on any."""
+    """Raises on every worker if a fact differs on any. A newcomer is held to those with a topic."""
     pairs = {
         key: fact if isinstance(fact, Labelled) else Labelled(fact) for key, fact in facts.items()
     }
     counted = json.dumps({key: str(pair.fact) for key, pair in pairs.items()})
-    digests = _gather_bytes(name, hashlib.sha256(counted.encode()).digest())
-    digests_agreed.setdefault(topic, digests[0].hex()[:16])
+    digests = arrays.gather_bytes(name, hashlib.sha256(counted.encode()).digest())
+    if topic:
+        digests_agreed.setdefault(topic, digests[0].hex()[:16])
     other = next((rank for rank, digest in enumerate(digests) if digest != digests[0]), None)
     if other is None:
         return
     own = json.dumps({key: [str(pair.fact), pair.label] for key, pair in pairs.items()})
-    told = _gather_bytes(name, own.encode() if group().rank in (0, other) else b"")
+    told = arrays.gather_bytes(name, own.encode() if group().rank in (0, other) else b"")
     chiefs, others = json.loads(told[0]), json.loads(told[other])
     missing = ["missing", ""]
     for key in [*chiefs, *others]:
@@ -63,6 +60,13 @@ def require_same(
                 f"but {''.join(second)} on {group().names[other]}",
                 hint,
             )
+
+
+def require_none(name: str, problem: str, hint: str) -> None:
+    """Raises on every worker if any has a problem."""
+    for worker, told in zip(group().names, arrays.gather_bytes(name, problem.encode())):
+        if told:
+            raise BadRequest(f"on {worker}, {told.decode()}", hint)
 
 
 class Labelled:

@@ -1,16 +1,18 @@
-"""Prepares the arrays that `fit` is given, as Keras would."""
+"""Prepares the arrays that `fit` and `evaluate` are given, as Keras would."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from treadle._errors import BadRequest
-from treadle.distributed._keras import agreement, description, feeds, rows
-from treadle.distributed._keras.versions import Keras
+from treadle.distributed._dividing import rows
+from treadle.distributed._keras.array_feed import ArrayFeed, Arrays
+from treadle.distributed._keras.hooks import Keras
 
 
 def are_arrays(x: Any) -> bool:
@@ -18,39 +20,28 @@ def are_arrays(x: Any) -> bool:
     return bool(leaves) and all(hasattr(leaf, "shape") or np.isscalar(leaf) for leaf in leaves)
 
 
-def take_over(keras: Keras, name: str, arguments: dict[str, Any]) -> feeds.ArrayFeed:
-    """Leaves the rows' numbers in `arguments`, in the place of the arrays."""
-    given = [arguments.pop(key, None) for key in ("x", "y", "sample_weight")]
+def feed_for(keras: Keras, name: str, topic: str, given: Sequence[Any]) -> tuple[ArrayFeed, Any]:
+    """For x, y and sample_weight. Also returns the rows' numbers, for Keras to read instead."""
     with tf.device("CPU:0"):
         packed = keras.package.utils.pack_x_y_sample_weight(*given)
-        columns = _as_tensors(packed, keras.package.backend.floatx())
-    lengths = {int(rows.count(column)) for column in rows.columns_of(columns)}
+        data = _as_tensors(packed, keras.package.backend.floatx())
+    lengths = set(rows.lengths_of(data))
     if len(lengths) != 1:
         raise BadRequest(
             f"the arrays have {sorted(lengths)} rows", "x, y and sample_weight need the same number"
         )
     (length,) = lengths
-    shapes = description.of_variables("array", rows.columns_of(columns))
-    agreement.require_same(name, "data", shapes, feeds.SAME_DATA)
+    return ArrayFeed(name, Arrays(name, topic, data), length), np.arange(length)
 
-    held_out = arguments.pop("validation_split", 0)
-    if held_out and arguments.get("validation_data") is None:
-        kept = math.floor(length * (1 - held_out))
-        if not 0 < kept < length:
-            raise BadRequest(f"validation_split={held_out} leaves one part of {length} rows empty")
-        validation = rows.cut(columns, kept, length)
-        arguments["validation_data"] = (
-            validation if isinstance(validation, tuple) else (validation,)
-        )
-        length = kept
-    arguments["x"] = np.arange(length)
 
-    class_weight = arguments.pop("class_weight", None)
-    if class_weight and given[2] is not None:
-        raise BadRequest("fit was given both class_weight and sample_weight", "give one of them")
-    return feeds.ArrayFeed(
-        name, columns, length, class_weight and keras.class_weigher(class_weight)
-    )
+def hold_out(data: Arrays, part: float, names: Sequence[str]) -> list[tuple[ArrayFeed, Any]]:
+    """As `feed_for`, for training and for validation."""
+    length = len(data.hashes)
+    kept = math.floor(length * (1 - part))
+    if not 0 < kept < length:
+        raise BadRequest(f"validation_split={part} leaves one part of {length} rows empty")
+    numbers = np.split(np.arange(length), [kept])
+    return [(ArrayFeed(name, data, len(each)), each) for name, each in zip(names, numbers)]
 
 
 def _as_tensors(nest: Any, floatx: str) -> Any:
@@ -74,4 +65,5 @@ def _as_tensor(column: Any, floatx: str) -> Any:
         holds_numbers = column.dtype.hasobject and not isinstance(column.flat[0], (str, bytes))
         is_floating = holds_numbers or column.dtype.kind == "f"
         column = tf.convert_to_tensor(column.astype(floatx, copy=False) if is_floating else column)
-    return tf.cast(column, floatx) if column.dtype.is_floating else column
+    column = tf.cast(column, floatx) if column.dtype.is_floating else column
+    return tf.nest.map_structure(tf.identity, column, expand_composites=True)  # from a GPU, once

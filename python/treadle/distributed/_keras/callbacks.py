@@ -9,22 +9,15 @@ from typing import Any
 import tensorflow as tf
 
 from treadle.distributed._discovery import is_chief
-from treadle.distributed._keras.versions import Keras
+from treadle.distributed._keras import hooks
+from treadle.distributed._keras.hooks import COUNTERS, Keras
 
 #: Those of Keras that write files, and that another worker takes over while the chief is away.
 WRITING = ("CSVLogger", "ModelCheckpoint", "TensorBoard")
 #: Those that run on the chief or not at all.
 FOR_THE_CHIEF = ("BackupAndRestore", "OrbaxCheckpoint", "ProgbarLogger", "RemoteMonitor")
-#: The attributes in which Keras's callbacks keep what they have seen.
-COUNTERS = (
-    *("best", "best_epoch", "cooldown_counter", "epochs_since_last_save", "stopped_epoch", "wait"),
-    *(
-        "_batches_seen_since_last_saving",
-        "_last_batch_seen",
-        "_global_test_batch",
-        "_global_train_batch",
-    ),
-)
+#: Those of Keras that run at each step, and never stop the training.
+_NEVER_STOPPING = ("BackupAndRestore", "ModelCheckpoint", "ProgbarLogger", "TensorBoard")
 
 Hooks = Mapping[str, Callable[..., None]]
 
@@ -45,15 +38,28 @@ def arrange(
     keras: Keras, arguments: dict[str, Any], first: Hooks, last: Hooks, for_the_chief: Sequence[str]
 ) -> Any:
     """Puts the user's callbacks between the two sets of hooks. Returns the first's callback."""
-    package = keras.package.callbacks
     own = given_in(keras, arguments)
     if not is_chief():
         own = [callback for callback in own if not of_kinds(keras, [callback], for_the_chief)]
         arguments["verbose"] = 0
     elif arguments.get("verbose", "auto") == "auto" and not sys.stdout.isatty():
         arguments["verbose"] = 2  # in a log, a progress bar is a line for each step
-    arguments["callbacks"] = [_callback(package, first), *own, _callback(package, last)]
+    arguments["callbacks"] = [_callback(keras, first), *own, _callback(keras, last)]
     return arguments["callbacks"][0]
+
+
+def may_stop_at_a_step(keras: Keras, callbacks: Sequence[Any], kind: str) -> bool:
+    """Whether any runs around each step of that kind, "train" or "test"."""
+    package = keras.package.callbacks
+    spans = ("train_batch", "batch") if kind == "train" else ("test_batch",)
+    names = [f"on_{span}_{edge}" for span in spans for edge in ("begin", "end")]
+    harmless = [getattr(package, name, None) for name in _NEVER_STOPPING]
+    return any(
+        getattr(getattr(callback, name), "__func__", None) is not getattr(package.Callback, name)
+        for callback in callbacks
+        if type(callback) not in harmless
+        for name in names
+    )
 
 
 def counters_of(callback: Any) -> dict[str, Any]:
@@ -67,18 +73,13 @@ def state_of(callback: Any) -> dict[str, Any]:
 
 
 def restore(callback: Any, state: Mapping[str, Any]) -> None:
-    # Some versions of Keras 3 reset `best` when they first look at the monitored value.
-    if state.get("best") is not None and getattr(callback, "monitor_op", True) is None:
-        callback._set_monitor_op()
+    if state.get("best") is not None:
+        hooks.keep_best(callback)
     vars(callback).update(state)
 
 
-def _callback(package: Any, hooks: Hooks) -> Any:
-    # Keras looks at the class to see which hooks need calling on the training thread.
-    methods = {name: _as_method(hook) for name, hook in hooks.items()}
-    callback = type("DistributedCallback", (package.Callback,), methods)()
-    callback._supports_tf_logs = True
-    return callback
+def _callback(keras: Keras, given: Hooks) -> Any:
+    return keras.callback_with({name: _as_method(hook) for name, hook in given.items()})
 
 
 def _as_method(hook: Callable[..., None]) -> Callable[..., None]:

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from treadle.distributed._keras.agreement import Labelled
-from treadle.distributed._keras.versions import Keras
+from treadle.distributed._keras.hooks import Keras
 
 _ARGUMENTS = (
     *("batch_size", "epochs", "initial_epoch", "shuffle", "steps", "steps_per_epoch"),
@@ -20,9 +20,9 @@ _ARGUMENTS = (
 def of_call(keras: Keras, model: Any, arguments: Mapping[str, Any]) -> dict[str, object]:
     facts: dict[str, object] = {
         "Keras's version": type(keras).__name__,
-        "whether the model is compiled": bool(getattr(model, keras.compiled_flag)),
+        "whether the model is compiled": keras.is_compiled(model),
     }
-    if not getattr(model, keras.compiled_flag):
+    if not keras.is_compiled(model):
         return facts
     return {
         **facts,
@@ -30,6 +30,8 @@ def of_call(keras: Keras, model: Any, arguments: Mapping[str, Any]) -> dict[str,
         "class_weight": sorted((arguments.get("class_weight") or {}).items()),
         "whether there is validation_data": arguments.get("validation_data") is not None,
         "steps_per_execution": int(model.steps_per_execution),
+        "run_eagerly": bool(model.run_eagerly),
+        "jit_compile": bool(model.jit_compile),
         "the loss": tf.nest.map_structure(_name_of, getattr(model, "loss", None)),
         "the optimizer": type(model.optimizer).__name__,
     }
@@ -62,6 +64,13 @@ def of_variables(role: str, variables: Sequence[Any]) -> dict[str, object]:
             f"{tf.as_dtype(variable.dtype).name}{list(variable.shape)}", name_of_variable(variable)
         )
         for index, variable in enumerate(variables)
+    }
+
+
+def of_constants(constants: Sequence[tuple[str, int]]) -> dict[str, object]:
+    return {
+        f"the digest of the step's constant {index}": Labelled(f"{digest % 2**64:016x}", name)
+        for index, (name, digest) in enumerate(constants)
     }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from treadle.distributed._discovery import TaskSpec, current_task
-from treadle.distributed._keras.versions import keras_of
+from treadle.distributed._keras.hooks import Keras
 
 
 def fit(model: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -16,7 +16,7 @@ def fit(model: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """
     if TaskSpec() is None:
         return model.fit(*arguments, **keywords)
-    keras = keras_of(model)
+    keras = Keras.of(model)
     from treadle.distributed._keras import methods
 
     return methods.fit(keras, model, arguments, keywords)
@@ -29,7 +29,7 @@ def evaluate(model: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """
     if TaskSpec() is None or current_task().is_evaluator():
         return model.evaluate(*arguments, **keywords)
-    keras = keras_of(model)
+    keras = Keras.of(model)
     from treadle.distributed._keras import methods
 
     return methods.evaluate(keras, model, arguments, keywords)

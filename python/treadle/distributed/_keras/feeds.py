@@ -1,59 +1,46 @@
-"""How each kind of input is shared among the workers. Keras reads it, and a feed deals it out."""
+"""How each kind of input makes global batches. Keras reads it, and a feed deals it out."""
 
 from __future__ import annotations
 
 import collections
+import functools
 import threading
-import zlib
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from treadle import _reporting
 from treadle._errors import BadRequest
-from treadle.distributed._group import arrays
+from treadle.distributed._dividing import layouts, parts, rows
+from treadle.distributed._dividing.layouts import Batch, Shape
 from treadle.distributed._group.joining import group
-from treadle.distributed._group.native import Call, Operation
-from treadle.distributed._keras import agreement, rows
+from treadle.distributed._keras import agreement, sources
+from treadle.distributed._shard_dataset import padding_values
 
 _SECONDS_TO_DELETE_AN_ITERATOR = 0.05
 SAME_DATA = (
-    "give every worker the same data, and fit shares it out; or make a tf.data.Dataset of each "
-    "worker's own with distributed.shard or shard_files"
+    "give every worker the same data, with a seed for whatever makes, splits or shuffles it "
+    "(keras.utils.set_random_seed); or make a tf.data.Dataset of each worker's own with "
+    "distributed.shard or shard_files"
 )
-_ROWS_GO_ASTRAY = (
-    "so some rows are used twice in an epoch and some not at all; seed whatever makes, splits or "
-    "shuffles them"
-)
-
-
-class Turn(NamedTuple):
-    """What a worker does in one step."""
-
-    element: Any  # for `Feed.own_piece`, as are the bounds
-    bounds: tuple[int, int]
-    rows: int  # with none, it still takes the step, on a row whose results count for nothing
-    all_rows: int  # of all workers
+_END = 0  # the digest of no batch
+_NOT_COMPARED = (0,) * 8
 
 
 class Feed:
-    """Each element is the global batch, and each worker takes a run of its rows.
-
-    A step's element is kept until `advance`, so a group that has changed can cut it anew.
-    """
-
-    #: What every element fits, where that is known to be all that a step needs of its shape.
-    element_spec: Any = None
+    """A step's element is kept until `advance`, so a group that has changed can cut it anew."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._iterator: Any = None
-        self._pending: list[Any] = []  # the step's element, or None at the end
+        #: The step's element, and perhaps the next. None is the end. An error is yet to be raised.
+        self._pending: collections.deque[Any] = collections.deque()
         self._fetched = 0
         self._steps_to_skip = 0
-        self._last_element: Any = None
-        self._has_warned = False
+        #: Whether the step needs all of the global batch.
+        self.is_whole = False
+        self.add_weights: Any = None
 
     def use(self, iterator: Any) -> None:
         if self._iterator is iterator:
@@ -62,37 +49,23 @@ class Feed:
             self._peek()  # an iterator draws its shuffle's seed at its first element
         # A deletion can still be slow (see _iterator_deletion), and all workers would wait for it.
         deleting = threading.Thread(target=[self._iterator].clear)
-        self._iterator, self._pending = iterator, []
+        self._iterator = iterator
+        self._pending.clear()
         deleting.start()
         deleting.join(_SECONDS_TO_DELETE_AN_ITERATOR)
         self._fetched = self._steps_to_skip = 0
         self._begin_pass()
 
-    def next_turn(self) -> Turn | None:
+    def next_batch(self) -> Batch | None:
         """None on all workers at once, when none has a row left."""
-        element = self._peek()
-        begin, end = (0, 0) if element is None else self._bounds(int(rows.count(element)))
-        if element is not None:
-            self._last_element = element
-        counts, has_element, fingerprints = agreement.gather_numbers(
-            self._name, end - begin, self._last_element is not None, self._fingerprint(element)
-        )
-        if not counts.any():
-            return None
-        if not has_element.all():
-            self._lend_a_row(int(has_element.argmax()), self._iterator.element_spec)
-        if (fingerprints != fingerprints[0]).any():
-            self._settle_different_batches()
-        # `begin` is always a row of the batch.
-        return Turn(
-            self._last_element,
-            (begin, max(end, begin + 1)),
-            end - begin,
-            int(counts.sum()),
-        )
+        raise NotImplementedError
 
-    def advance(self) -> None:
-        self._pending = []
+    def ballot(self) -> Sequence[float]:
+        """Numbers for the step's vote to add up. `advance` is given their sums."""
+        return _NOT_COMPARED
+
+    def advance(self, sums: Sequence[float]) -> None:
+        self._pending.popleft()
 
     def pass_over(self, steps: int) -> None:
         """Nothing is read until `catch_up`, so an iterator that is replaced costs little."""
@@ -100,17 +73,16 @@ class Feed:
 
     def catch_up(self) -> None:
         for _ in range(self._steps_to_skip):
-            if (element := self._peek()) is not None:
-                self._last_element = element
-            self.advance()
+            self._peek()
+            self.advance(_NOT_COMPARED)
         self._steps_to_skip = 0
 
     def state(self) -> dict[str, Any]:
         """What another worker needs beyond having passed over the same steps."""
-        return {"has_warned": self._has_warned}
+        return {}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._has_warned = state["has_warned"]
+        pass
 
     def lasting_state(self) -> Any:
         """What this call leaves for a later one on the same data."""
@@ -119,22 +91,48 @@ class Feed:
     def restore_lasting(self, state: Any) -> None:
         pass
 
-    def own_piece(self, element: Any, begin: Any, end: Any) -> Any:
-        return rows.cut(element, begin, end)
+    def static_shapes(self, shapes: Sequence[Shape]) -> tuple[Shape, ...]:
+        """`shapes`, with None for each size that the data's spec leaves open."""
+        return tuple(
+            shape
+            if spec.shape.rank != len(shape)
+            else tuple(size and own for size, own in zip(spec.shape, shape))
+            for shape, spec in zip(shapes, rows.specs_of(self._element_spec()))
+        )
+
+    def further_columns(self) -> list[Any]:
+        """What `data_of` needs besides an element."""
+        return []
+
+    def further_specs(self) -> list[Any]:
+        return [*map(tf.type_spec_from_value, self.further_columns())]
+
+    def arguments_for(self, element: Any) -> list[Any]:
+        """The tensors of an element's columns, and of the further ones."""
+        return rows.tensors_of(rows.columns_of(element))
+
+    def data_of(self, element: Any, further: Sequence[Any]) -> Any:
+        """What the model's step is given."""
+        return self.add_weights(*element) if self.add_weights else element
+
+    def _element_spec(self) -> Any:
+        return self._iterator.element_spec
 
     def _begin_pass(self) -> None:
         pass
 
     def _peek(self) -> Any:
         if not self._pending:
-            self._pending = [self._fetch()]
+            self._pending.append(self._fetch())
+        if isinstance(self._pending[0], Exception):
+            raise self._pending[0]
         return self._pending[0]
 
     def _fetch(self) -> Any:
         while (element := self._read()) is not None:
-            if not rows.columns_of(element):
+            if not (lengths := rows.lengths_of(element)):
                 raise BadRequest("the dataset's elements have no rows", "call its batch method")
-            if rows.count(element) > 0:
+            if any(lengths):
                 return element
         return None
 
@@ -142,33 +140,117 @@ class Feed:
         self._fetched += 1
         return next(self._iterator, None)
 
-    def _bounds(self, count: int) -> tuple[int, int]:
-        rank, size = group().rank, group().size
-        return count * rank // size, count * (rank + 1) // size
 
-    def _fingerprint(self, element: Any) -> int:
-        return 0 if element is None or self._has_warned else rows.fingerprint(element)
+class WholeFeed(Feed):
+    """Each element is the global batch, which must be the same on every worker.
 
-    def _settle_different_batches(self) -> None:
-        self._has_warned = True
-        warn_on_chief(
-            "the workers' batches differ, so some rows are used twice in an epoch and some not at "
-            "all; give each shuffle a seed, or call keras.utils.set_random_seed; if each worker "
-            "has data of its own, make that dataset with distributed.shard or shard_files"
+    A step's vote compares the next step's, so that the comparison needs no round of its own.
+    """
+
+    def __init__(self, name: str, data: Any = None) -> None:
+        super().__init__(name)
+        self._data = data
+        # The numbers of the groups in which the step's element was found the same, and was sent.
+        self._compared_in: int | None = None
+        self._voted_in: int | None = None
+        self._is_same_data = False
+        self._has_warned = False
+
+    def next_batch(self) -> Batch | None:
+        members = group()
+        if self._compared_in != members.number:
+            self._compare()
+            self._compared_in = members.number
+        return (
+            None
+            if (element := self._peek()) is None
+            else self._cut(element, members.rank, members.size)
         )
 
-    def _lend_a_row(self, lender: int, spec: Any) -> None:
-        """A worker that has never had a row could not even build its model."""
-        kinds = tf.nest.flatten(spec, expand_composites=True)
-        texts = [b""] * len(kinds)
-        if group().rank == lender:
-            row = tf.nest.flatten(rows.cut(self._last_element, 0, 1), expand_composites=True)
-            texts = [tf.io.serialize_tensor(part).numpy() for part in row]
-        sent = [np.frombuffer(text, np.uint8) for text in texts]
-        lent = arrays.exchange(Call(Operation.ALL_GATHER, self._name), sent)
-        if self._last_element is None:
-            parts = [tf.io.parse_tensor(a.tobytes(), kind.dtype) for a, kind in zip(lent, kinds)]
-            self._last_element = tf.nest.pack_sequence_as(spec, parts, expand_composites=True)
+    def ballot(self) -> Sequence[float]:
+        self._voted_in = group().number
+        if len(self._pending) < 2:
+            try:
+                self._pending.append(self._fetch())
+            except (tf.errors.OpError, BadRequest) as error:  # training may end before it
+                self._pending.append(error)
+        if isinstance(self._pending[1], Exception):
+            return (1, 1, *_NOT_COMPARED[2:])
+        # Numbers are all equal just if the mean of their squares is the square of their mean.
+        digest = self._digest(self._pending[1])
+        pieces = [digest >> shift & 0xFFFF for shift in (0, 16, 32)]
+        return (1, 0, *pieces, *(piece * piece for piece in pieces))
+
+    def advance(self, sums: Sequence[float]) -> None:
+        super().advance(sums)
+        workers, errors, *totals = map(int, sums)
+        are_equal = all(
+            total * total == workers * squares for total, squares in zip(totals, totals[3:])
+        )
+        self._compared_in = self._voted_in if workers and not errors and are_equal else None
+
+    def state(self) -> dict[str, Any]:
+        return {"has_warned": self._has_warned}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._has_warned = state.get("has_warned", False)
+        self._compared_in = None
+
+    def _begin_pass(self) -> None:
+        self._compared_in = None
+
+    def _cut(self, element: Any, rank: int, size: int) -> Batch:
+        columns = tuple(map(layouts.column_of, rows.columns_of(element)))
+        return Batch(element, layouts.cut_evenly(columns, rank, size))
+
+    def _digest(self, element: Any) -> int:
+        return _END if element is None else int(self._fingerprint(*self.arguments_for(element))) | 1
+
+    @functools.cached_property
+    def _fingerprint(self) -> Any:
+        """One call, however many columns there are."""
+        kinds = rows.tensors_of(rows.specs_of(self._element_spec()))
+        function = tf.function(lambda *tensors: rows.fingerprint(tensors), autograph=False)
+        with tf.device("CPU:0"):
+            return function.get_concrete_function(
+                *(tf.TensorSpec(None, each.dtype) for each in kinds)
+            )
+
+    def _compare(self) -> None:
+        digests, is_same_data = agreement.gather_numbers(
+            self._name, self._digest(self._peek()), self._is_same_data
+        )
+        if (digests != digests[0]).any():
+            if not is_same_data.any():
+                self._require_same_source(int((digests != digests[0]).argmax()))
+            self._take_chiefs_batch(digests[0] != _END)
+        self._is_same_data = True
+
+    def _require_same_source(self, differing: int) -> None:
+        signs = agreement.gather_numbers(self._name, *sources.signs_of(self._data, self._peek()))
+        if not any(sign[0] and (sign == sign[0]).all() for sign in signs):
+            names = group().names
+            raise BadRequest(
+                f"the workers differ in {self._name}: the first batch of data on "
+                f"{names[differing]} is not that on {names[0]}",
+                SAME_DATA,
+            )
+
+    def _take_chiefs_batch(self, has_one: bool) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warn_on_chief(
+                "the workers' batches differ, so the chief sends its own to the others, which "
+                "takes time; give each shuffle a seed, or call keras.utils.set_random_seed"
+            )
+        element, spec = None, self._element_spec()
+        if has_one:
+            specs = rows.specs_of(spec)
+            own = [None] * len(specs) if group().rank else rows.columns_of(self._peek())
+            element = rows.with_columns(
+                spec, [first for (first,) in parts.send(self._name, own, specs)]
+            )
+        self._pending[0] = element
 
 
 class ShardFeed(Feed):
@@ -178,6 +260,7 @@ class ShardFeed(Feed):
         """`lengths` are the least and the greatest of the workers', for a newcomer."""
         super().__init__(name)
         self._length = int(dataset.cardinality())
+        self._paddings = padding_values(dataset)
         (gathered,) = agreement.gather_numbers(name, self._length)
         self.lengths = lengths or [int(gathered.min()), int(gathered.max())]
         # Keras counts an epoch's steps by the dataset's length, so all workers must show it one.
@@ -187,83 +270,17 @@ class ShardFeed(Feed):
         else:
             self.dataset = dataset if least == most else dataset.filter(lambda *element: True)
 
-    def own_piece(self, element: Any, begin: Any, end: Any) -> Any:
-        return element
+    def next_batch(self) -> Batch | None:
+        element = self._peek()
+        shapes = parts.gather_shapes(self._name, element)
+        if not any(shapes):
+            return None
+        return parts.join(
+            self._name, element, self._element_spec(), shapes, self._paddings, self.is_whole
+        )
 
     def _read(self) -> Any:
         return None if self._fetched == self._length else super()._read()
-
-    def _bounds(self, count: int) -> tuple[int, int]:
-        return 0, count
-
-    def _fingerprint(self, element: Any) -> int:
-        return 0
-
-
-class ArrayFeed(Feed):
-    """Keras shuffles and batches the rows' numbers, and a worker gathers only its own rows.
-
-    Every worker holds the whole epoch's order, so that it outlasts the worker that drew it.
-    """
-
-    element_spec = tf.TensorSpec([None], tf.int64)
-
-    def __init__(self, name: str, columns: Any, length: int, add_weights: Any) -> None:
-        super().__init__(name)
-        self._columns = columns
-        self._length = length
-        self._add_weights = add_weights
-        self._later: collections.deque[Any] = collections.deque()
-        (fingerprints,) = agreement.gather_numbers(name, rows.fingerprint(columns))
-        self._arrays_fingerprint = int(fingerprints[0])
-        if (fingerprints != fingerprints[0]).any():
-            warn_on_chief(f"the workers' arrays differ, {_ROWS_GO_ASTRAY}; {SAME_DATA}")
-
-    def own_piece(self, element: Any, begin: Any, end: Any) -> Any:
-        with tf.device("CPU:0"):
-            piece = rows.gather(self._columns, element[begin:end])
-        return self._add_weights(*piece) if self._add_weights else piece
-
-    def state(self) -> dict[str, Any]:
-        return {**self._rest_of_epoch(), "fingerprint": self._arrays_fingerprint}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        if state["fingerprint"] != self._arrays_fingerprint:
-            _reporting.warn(f"a restarted worker has other arrays than before, {_ROWS_GO_ASTRAY}")
-        self._go_on_with(state)
-
-    def _rest_of_epoch(self) -> dict[str, Any]:
-        batches = [each.numpy() for each in self._pending if each is not None] + [*self._later]
-        sizes = np.array([len(batch) for batch in batches], np.int64)
-        return {"order": np.concatenate([sizes[:0], *batches]), "sizes": sizes}
-
-    def _go_on_with(self, state: dict[str, Any]) -> None:
-        if len(state["sizes"]):
-            self._later = collections.deque(
-                np.split(state["order"], np.cumsum(state["sizes"])[:-1])
-            )
-            self._pending = []
-
-    def _begin_pass(self) -> None:
-        self._later.clear()
-
-    def _fetch(self) -> Any:
-        missing = 0 if self._later else self._length
-        while missing > 0 and (batch := self._read()) is not None:
-            self._later.append(np.ravel(batch).astype(np.int64))
-            missing -= len(self._later[-1])
-        with tf.device("CPU:0"):
-            return tf.constant(self._later.popleft()) if self._later else None
-
-    def _fingerprint(self, element: Any) -> int:
-        return 0 if element is None else zlib.crc32(element.numpy())
-
-    def _settle_different_batches(self) -> None:
-        own = self._rest_of_epoch()
-        self._go_on_with(
-            dict(zip(own, arrays.exchange(Call(Operation.BROADCAST, self._name), [*own.values()])))
-        )
-        self._last_element = self._peek()
 
 
 def warn_on_chief(message: str) -> None:

@@ -9,9 +9,8 @@ import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
-from unittest import mock
 
 import tensorflow as tf
 
@@ -28,10 +27,11 @@ from treadle.distributed._keras import (
     feeds,
     resuming,
 )
-from treadle.distributed._keras.runs import EVALUATE, FIT, Run
+from treadle.distributed._keras.array_feed import ArrayFeed
+from treadle.distributed._keras.hooks import Keras
+from treadle.distributed._keras.runs import EVALUATE, FIT, Run, Validation
 from treadle.distributed._keras.stream_feed import StreamFeed
 from treadle.distributed._keras.training import TrainingRun, are_floats
-from treadle.distributed._keras.versions import Keras
 from treadle.distributed._shard_dataset import is_sharded, stream_of
 
 Arguments = dict[str, Any]
@@ -85,7 +85,7 @@ def _call(
             finally:
                 calls.append("done")
 
-    with mock.patch.object(keras.package.Model, name, step_in):
+    with keras.wrapping_models(name, lambda _: step_in):
         result = getattr(model, name)(*arguments, **keywords)
     if not calls:
         raise BadRequest(
@@ -102,14 +102,17 @@ def _require_same_call(
     agreement.require_same(
         name, "arguments", description.of_call(keras, model, {**defaults, **arguments})
     )
-    if not getattr(model, keras.compiled_flag):
+    if not keras.is_compiled(model):
         raise BadRequest("the model is not compiled", f"call model.compile before {name}")
 
 
 def _feed_for(
-    name: str, data: Any, shard_lengths: list[int] | None = None
+    keras: Keras, name: str, given: Sequence[Any], shard_lengths: list[int] | None = None
 ) -> tuple[feeds.Feed, Any]:
-    """The feed for any input but a `fit`'s arrays, and what Keras is to read in its place."""
+    """The feed for x, y and sample_weight, and what Keras is to read in the place of x."""
+    data, topic = given[0], "data" if name == FIT else "validation data"
+    if array_input.are_arrays(data):
+        return array_input.feed_for(keras, name, topic, given)
     is_dataset = isinstance(data, tf.data.Dataset)
     sharded = is_dataset and is_sharded(data)
     stream = stream_of(data)
@@ -122,11 +125,11 @@ def _feed_for(
         }
     elif not sharded:
         facts["the data's length"] = int(data.cardinality()) if is_dataset else _length_of(data)
-    agreement.require_same(
-        name, "data" if name == FIT else "validation data", facts, feeds.SAME_DATA
-    )
+    agreement.require_same(name, topic, facts, feeds.SAME_DATA)
+    if stream:
+        return StreamFeed(name, stream, name == FIT), data
     if not sharded:
-        return StreamFeed(name, stream, name == FIT) if stream else feeds.Feed(name), data
+        return feeds.WholeFeed(name, data), data
     if agent.briefing().get("is_elastic"):
         raise BadRequest(
             "the job has min_instances, but shard and shard_files need a fixed number of workers",
@@ -138,11 +141,48 @@ def _feed_for(
 
 
 def _length_of(data: Any) -> object:
-    first = tf.nest.flatten(data)[0]
     try:
-        return first.shape[0] if hasattr(first, "shape") else len(first)
+        return len(data)
     except (TypeError, NotImplementedError):  # a generator, or an endless PyDataset
         return "unknown"
+
+
+def _take_over_data(
+    keras: Keras, name: str, arguments: Arguments, shard_lengths: list[int] | None = None
+) -> feeds.Feed:
+    given = [arguments.get(key) for key in ("x", "y", "sample_weight")]
+    feed, arguments["x"] = _feed_for(keras, name, given, shard_lengths)
+    if isinstance(feed, ArrayFeed):
+        arguments.update(y=None, sample_weight=None)
+    return feed
+
+
+def _feeds_of_fit(
+    keras: Keras, arguments: Arguments, shard_lengths: dict[str, list[int]]
+) -> dict[str, feeds.Feed]:
+    class_weight, has_weights = (
+        arguments.get("class_weight"),
+        arguments.get("sample_weight") is not None,
+    )
+    found = {FIT: _take_over_data(keras, FIT, arguments, shard_lengths.get(FIT))}
+    feed, given = found[FIT], arguments.get("validation_data")
+    if given is not None:
+        parts = keras.package.utils.unpack_x_y_sample_weight(given)
+        found[EVALUATE], data = _feed_for(keras, EVALUATE, parts, shard_lengths.get(EVALUATE))
+        arguments["validation_data"] = (
+            (data,) if isinstance(found[EVALUATE], ArrayFeed) else (data, *parts[1:])
+        )
+    elif isinstance(feed, ArrayFeed) and (part := arguments.pop("validation_split", 0)):
+        training, validation = array_input.hold_out(feed.arrays, part, (FIT, EVALUATE))
+        (found[FIT], arguments["x"]), found[EVALUATE] = training, validation[0]
+        arguments["validation_data"] = validation[1:]
+    if class_weight and isinstance(feed, (ArrayFeed, StreamFeed)):
+        if has_weights:
+            raise BadRequest(
+                "fit was given both class_weight and sample_weight", "give one of them"
+            )
+        found[FIT].add_weights = keras.class_weigher(arguments.pop("class_weight"))
+    return found
 
 
 def _fit(
@@ -150,22 +190,12 @@ def _fit(
 ) -> Any:
     agreement.require_same(FIT, "optimizer", description.of_optimizer(model.optimizer))
     team().required_size = 0
-    shard_lengths = call.notes.get("shard_lengths", {})
-    feed: feeds.Feed
-    if array_input.are_arrays(arguments.get("x")):
-        feed = array_input.take_over(keras, FIT, arguments)
-    else:
-        feed, arguments["x"] = _feed_for(FIT, arguments.get("x"), shard_lengths.get(FIT))
-    if isinstance(feed, StreamFeed) and arguments.get("class_weight"):
-        feed.add_weights = keras.class_weigher(arguments["class_weight"])
-    all_feeds = {FIT: feed}
+    all_feeds = _feeds_of_fit(keras, arguments, call.notes.get("shard_lengths", {}))
+    given = callbacks.given_in(keras, arguments)
     with contextlib.ExitStack() as exits:
-        training = TrainingRun(
-            keras, model, feed, call, callbacks.given_in(keras, arguments), exits
-        )
+        training = TrainingRun(keras, model, all_feeds[FIT], call, given, exits)
         first = {
             "on_train_begin": training.precede_callbacks,
-            "on_epoch_end": training.reconcile,
             "on_train_end": training.take_ending,
         }
         last = {
@@ -173,21 +203,17 @@ def _fit(
             "on_train_batch_end": training.end_step,
             "on_epoch_end": training.end_epoch,
         }
-        validation = None
-        if arguments.get("validation_data") is not None:
-            all_feeds[EVALUATE], arguments["validation_data"] = _feed_for(
-                EVALUATE, arguments["validation_data"], shard_lengths.get(EVALUATE)
-            )
-            validation = Run(keras, model, all_feeds[EVALUATE], is_validation=True)
-            last["on_test_batch_end"] = validation.agree_on_stopping
+        if EVALUATE in all_feeds:
+            training.validation = Validation(keras, model, all_feeds[EVALUATE], given)
+            last["on_test_batch_end"] = training.validation.end_step
         training.notes["shard_lengths"] = {
             name: each.lengths
             for name, each in all_feeds.items()
             if isinstance(each, feeds.ShardFeed)
         }
         marker = callbacks.arrange(keras, arguments, first, last, callbacks.FOR_THE_CHIEF)
-        if validation:
-            exits.enter_context(_validating(keras, marker, training, validation))
+        if training.validation:
+            exits.enter_context(_validating(keras, marker, training, training.validation))
         if training.is_late:
             exits.enter_context(training.muting.installed(keras, marker))
         with training.installed():
@@ -206,11 +232,10 @@ def _validating(keras: Keras, marker: Any, training: TrainingRun, validation: Ru
             return original(self, *positional, **named)
         if training.muting.is_on:
             return {}
-        training.reconcile()
         with validation.installed():
             return original(self, *positional, **named)
 
-    return mock.patch.object(keras.package.Model, "evaluate", step_in)
+    return keras.wrapping_models("evaluate", lambda _: step_in)
 
 
 def _evaluate(
@@ -218,9 +243,9 @@ def _evaluate(
 ) -> Any:
     if call.state:
         return call.state["result"]
-    feed, arguments["x"] = _feed_for(EVALUATE, arguments.get("x"))
-    run = Run(keras, model, feed)
-    last = {"on_test_batch_end": run.agree_on_stopping, "on_test_end": run.report_evaluation}
+    feed = _take_over_data(keras, EVALUATE, arguments)
+    run = Run(keras, model, feed, callbacks.given_in(keras, arguments))
+    last = {"on_test_batch_end": run.end_step, "on_test_end": run.report_evaluation}
     callbacks.arrange(keras, arguments, {}, last, [*callbacks.FOR_THE_CHIEF, *callbacks.WRITING])
     with run.installed():
         result = keras_evaluate(**arguments)

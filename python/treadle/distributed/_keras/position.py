@@ -7,9 +7,8 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
-from treadle.distributed._keras.versions import Keras
+from treadle.distributed._keras.hooks import Keras
 
 
 @dataclasses.dataclass
@@ -38,11 +37,8 @@ class Muting:
     @contextlib.contextmanager
     def installed(self, keras: Keras, marker: Any) -> Iterator[None]:
         """`marker` is one of the callbacks of this `fit`."""
-        kind = keras.package.callbacks.CallbackList
 
-        def muted(name: str) -> Callable[..., None]:
-            original = getattr(kind, name)
-
+        def muted(name: str, original: Callable[..., None]) -> Callable[..., None]:
             def hook(listed: Any, *arguments: Any, **keywords: Any) -> None:
                 if not self.is_on or marker not in listed.callbacks:
                     original(listed, *arguments, **keywords)
@@ -52,9 +48,8 @@ class Muting:
             return hook
 
         names = ("on_epoch_begin", "on_epoch_end", "on_train_batch_begin", "on_train_batch_end")
-        hooks: Any = {name: muted(name) for name in names}
         self.is_on = True
-        with mock.patch.multiple(kind, **hooks):
+        with keras.wrapping_callback_lists(names, muted):
             yield
 
     def end(self) -> None:

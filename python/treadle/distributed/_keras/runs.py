@@ -3,72 +3,111 @@
 from __future__ import annotations
 
 import contextlib
+import zlib
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
+
+import numpy as np
+import tensorflow as tf
 
 from treadle import _reporting
+from treadle.distributed._dividing.layouts import Batch
 from treadle.distributed._group.joining import group
 from treadle.distributed._group.team import Gate, team
-from treadle.distributed._keras import agreement, description, weights
-from treadle.distributed._keras.feeds import Feed, ShardFeed, Turn
-from treadle.distributed._keras.step import Step, metric_variables, variables_among
-from treadle.distributed._keras.versions import Keras
+from treadle.distributed._keras import agreement, callbacks, description, weights
+from treadle.distributed._keras.adapted import Adapted
+from treadle.distributed._keras.array_feed import ArrayFeed
+from treadle.distributed._keras.eager_step import EagerStep
+from treadle.distributed._keras.feeds import Feed, ShardFeed
+from treadle.distributed._keras.hooks import Keras
+from treadle.distributed._keras.step import DividedStep, Traces
 
 FIT = "distributed.fit"
 EVALUATE = "distributed.evaluate"
 
+_SAME_CONSTANTS = (
+    "a step may not depend on which worker takes it, and only weights, vocabularies and adapted "
+    "statistics are copied from the chief; make this a weight, or call keras.utils.set_random_seed "
+    "before it is made"
+)
+#: A step's vote begins with so many numbers of the run's own.
+_OWN_NUMBERS = 3
+
 
 class Run:
     name = EVALUATE
-    function_name = "test_function"
+    kind = "test"
     stop_flag = "stop_evaluating"
 
-    def __init__(self, keras: Keras, model: Any, feed: Feed, is_validation: bool = False) -> None:
-        self._is_validation = is_validation
+    def __init__(self, keras: Keras, model: Any, feed: Feed, given: list[Any]) -> None:
+        """`given` are the user's callbacks."""
         self._keras = keras
         self._model = model
         self._feed = feed
+        self._callbacks = given
         self._team = team()
-        self._step: Step | None = None
+        self._step: DividedStep | EagerStep | None = None
+        self._is_built = False
         self._logs: Any = {}
+        self._may_stop_at_a_step = callbacks.may_stop_at_a_step(keras, given, self.kind)
+        self._wishes_to_stop = False
+        # What the last step's vote has said of all workers.
+        self._is_stopping = self._asks_after_a_step = self._has_callbacks = False
+        self._has_stepped = False
+        self._adapted: Adapted
+        feed.is_whole = bool(model.run_eagerly or tf.config.functions_run_eagerly())
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
         """Keras calls `_run_steps` where it would call its own function."""
+        self._wishes_to_stop = False
+        with self._keras.replacing_function(
+            self._model, self.kind, self._run_steps, self._change_step
+        ):
+            yield
 
-        def make_function(force: bool = False) -> Any:
-            if force and self._step:
-                self._forget_step()
-            setattr(self._model, self.function_name, self._run_steps)
-            return self._run_steps
-
-        try:
-            with mock.patch.object(self._model, f"make_{self.function_name}", make_function):
-                yield
-        finally:
-            setattr(self._model, self.function_name, None)
-
-    def agree_on_stopping(self, logs: Any) -> None:
+    def end_step(self, logs: Any) -> None:
+        """A wish to stop that no callback of a step has made waits for the next step's vote."""
+        if not self._has_stepped:
+            raise self._keras.changed(
+                f"ends a step without calling the model's {self.kind}_function"
+            )
+        if self._asks_after_a_step:
+            return self._agree_on_stopping()
         wish = bool(getattr(self._model, self.stop_flag, False))
-        if self._team.commit(f"the end of a step of {self.name}", lambda: [wish])[0]:
-            setattr(self._model, self.stop_flag, True)
+        self._wishes_to_stop |= wish
+        if wish != self._is_stopping:
+            setattr(self._model, self.stop_flag, self._is_stopping)
 
     def copy_chiefs_variables(self) -> None:
-        shared = self._shared_variables()
-        facts = description.of_layers(self._keras, self._model)
-        for role, variables in {**shared, "metric variable": metric_variables(self._model)}.items():
-            facts.update(description.of_variables(role, variables))
-        agreement.require_same(self.name, "model", facts)
-        weights.copy_from_chief(self.name, [each for listed in shared.values() for each in listed])
+        listed = [each for own in self._shared_variables().values() for each in own]
+        draws = Traces.of(self._keras, self._model, self.kind).draws
+        weights.copy_from_chief(
+            self.name, weights.distinct([*listed, *self._step_variables(), draws])
+        )
 
     def report_evaluation(self, logs: Any) -> None:
         if group().rank == 0 and (metrics := _reporting.spelled(_reporting.scalars(logs or {}))):
             _reporting.send("evaluation", step=self._optimizer_steps(), metrics=metrics)
 
-    def _forget_step(self) -> None:
-        """A callback has changed the model."""
-        self._step = None
+    def _wish(self) -> bool:
+        return self._wishes_to_stop or bool(getattr(self._model, self.stop_flag, False))
+
+    def _agree_on_stopping(self) -> None:
+        wish = self._wish()
+        if self._team.commit(f"the end of a step of {self.name}", lambda: [wish])[0]:
+            setattr(self._model, self.stop_flag, True)
+
+    def _change_step(self) -> None:
+        """A callback has changed the model, and asks Keras for a new function."""
+        self._step, self._is_built = None, False
+
+    def _forget_traces(self) -> None:
+        """They hold vocabularies or statistics that have been replaced."""
+        for kind in ("train", "test"):
+            Traces.of(self._keras, self._model, kind).forget()
+        if self._step:
+            self._step.forget()
 
     def _run_steps(self, iterator: Any) -> Any:
         self._feed.use(iterator)
@@ -79,50 +118,126 @@ class Run:
             raise StopIteration
         return self._logs
 
-    def _step_for(self, turn: Turn) -> Step:
-        if self._step is None:
-            self._step = Step(self._keras, self._model, self._feed, self.name, self.name == FIT)
-            self._step.build(turn)
-            # A newcomer's first validation is not the others' first.
-            if not self._is_validation:
-                self.copy_chiefs_variables()
-        return self._step
+    def _build(self) -> bool:
+        """Traces the step, and makes the model the chief's. False if there is no data."""
+        self._adapted = Adapted(self._keras, self._model, self._forget_traces)
+        self._require_same_start()
+        self._adapted.take_chiefs(self.name)
+        return self._build_step()
 
-    def _next_turn(self) -> Turn | None:
+    def _build_step(self) -> bool:
+        traces = Traces.of(self._keras, self._model, self.kind)
+        traces.restore({"signatures": agreement.from_chief(self.name, traces.signatures)})
+        if (batch := self._next_batch()) is None:
+            return False
+        if self._step is None:
+            kind = EagerStep if self._feed.is_whole else DividedStep
+            self._step = kind(self._keras, self._model, self.kind, self._feed, self.name)
+        self._step.choose_anew()
+        self._step.build(batch)
+        self._require_same_model(self._step)
+        self.copy_chiefs_variables()
+        self._is_built = True
+        return True
+
+    def _require_same_start(self) -> None:
+        """Before the trace, which may fail on one worker alone if the models differ.
+
+        Where one has used its model, and so built more of it, that must wait until after.
+        """
+        (counts,) = agreement.gather_numbers(self.name, len(self._model.weights))
+        if (counts == counts[0]).all():
+            agreement.require_same(self.name, "", self._describe_model({}))
+
+    def _describe_model(self, further: dict[str, list[Any]]) -> dict[str, object]:
+        facts = description.of_layers(self._keras, self._model)
+        for role, variables in {**Run._shared_variables(self), **further}.items():
+            facts.update(description.of_variables(role, variables))
+        return facts
+
+    def _require_same_model(self, step: DividedStep | EagerStep) -> None:
+        further = {
+            **self._shared_variables(),
+            "metric variable": weights.metric_variables(self._model),
+            "variable of the step": step.variables(),
+        }
+        agreement.require_same(self.name, "model", self._describe_model(further))
+        trace = zlib.crc32(repr((step.signature, self._adapted.digest)).encode())
+        facts = description.of_constants(step.constants())
+        agreement.require_same(self.name, f"step's constants#{trace}", facts, _SAME_CONSTANTS)
+
+    def _next_batch(self) -> Batch | None:
         if isinstance(self._feed, ShardFeed) and self._team.has_state:
             self._team.require_all()
-        return self._feed.next_turn()
+        return self._feed.next_batch()
 
-    def _take_step(self, gate: Gate | None, advances: bool = True) -> Turn | None:
-        """None at the end of the data."""
-        turn = None
+    def _take_step(self, gate: Gate | None, advances: bool = True) -> bool:
+        """False at the end of the data."""
+        if not self._is_built:
+            self._team.together(self.name, self._build)
+        step = self._step
+        feeds_numbers = 0
 
         def prepare() -> Any:
-            nonlocal turn
-            if self._step:
-                self._step.undo()
-            turn = self._next_turn()
-            return self._prepare(self._step_for(turn), turn) if turn else ()
+            nonlocal feeds_numbers
+            feeds_numbers = 0
+            if step is None:
+                return ()
+            step.undo()
+            if (batch := self._next_batch()) is None:
+                return ()
+            numbers = step.prepare(batch, self._team.survives)
+            own = self._wish(), self._may_stop_at_a_step, bool(self._callbacks)
+            feeds_numbers = len(of_feed := self._feed.ballot())
+            return np.concatenate([[*own, *of_feed], numbers])
 
         sums = self._team.commit(f"a step of {self.name}", prepare, gate)
-        if turn:
-            self._logs = self._step_for(turn).apply(sums)
-        if turn and advances:
-            self._feed.advance()
-        return turn
-
-    def _prepare(self, step: Step, turn: Turn) -> Any:
-        if turn.rows:
-            return step.prepare(turn, self._team.survives)
-        with weights.unchanged(weights.statistics_of(self._keras, self._model)):
-            return step.prepare(turn, self._team.survives)
+        if step is None or not len(sums):
+            return False
+        told = sums[: _OWN_NUMBERS + feeds_numbers].tolist()
+        self._logs = step.apply(sums[len(told) :])
+        self._is_stopping, self._asks_after_a_step, self._has_callbacks = map(
+            bool, told[:_OWN_NUMBERS]
+        )
+        self._has_stepped = True
+        if advances:
+            self._feed.advance(told[_OWN_NUMBERS:])
+        return True
 
     def _shared_variables(self) -> dict[str, list[Any]]:
         return {
             "trainable weight": self._model.trainable_weights,
-            "other weight": variables_among(self._model.non_trainable_weights),
+            "other weight": weights.distinct(self._model.non_trainable_weights),
         }
+
+    def _step_variables(self) -> list[Any]:
+        return self._step.variables() if self._step else []
 
     def _optimizer_steps(self) -> int:
         optimizer = self._model.optimizer
         return int(optimizer.iterations.numpy()) if optimizer else 0
+
+
+class Validation(Run):
+    """The evaluations of one `fit`. A newcomer's first is not the others', so all begin alike."""
+
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[None]:
+        self._is_built = False
+        with super().installed():
+            yield
+
+    def data_state(self) -> Any:
+        return self._feed.arrays.hashes if isinstance(self._feed, ArrayFeed) else None
+
+    def restore_data(self, state: Any) -> None:
+        if isinstance(self._feed, ArrayFeed):
+            self._feed.arrays.follow(state)
+
+    def _build(self) -> bool:
+        return self._build_step()
+
+    def _require_same_model(self, step: DividedStep | EagerStep) -> None:
+        facts = description.of_variables("variable of the step", step.variables())
+        facts.update(description.of_constants(step.constants()))
+        agreement.require_same(self.name, "", facts, _SAME_CONSTANTS)

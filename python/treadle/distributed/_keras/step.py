@@ -1,210 +1,209 @@
-"""One step of `fit` or `evaluate`, which all workers take together."""
+"""One step of `fit` or `evaluate`: Keras's own, traced on the global batch and then divided."""
 
 from __future__ import annotations
 
-import contextlib
+import collections
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from treadle.distributed._group import tensors
-from treadle.distributed._keras.deferral import Deferral, variables_written_by
-from treadle.distributed._keras.feeds import Feed, Turn
-from treadle.distributed._keras.interception import Interception, ResultSource
-from treadle.distributed._keras.versions import Keras
+from treadle._agent import agent
+from treadle.distributed._dividing import plans, program, rows
+from treadle.distributed._dividing.layouts import Batch, Layout, Shape
+from treadle.distributed._group import alone
+from treadle.distributed._group.team import team
+from treadle.distributed._keras.feeds import Feed, warn_on_chief
+from treadle.distributed._keras.hooks import Keras
+
+#: The shapes of a batch's columns that a trace is for. A size of None stands for any.
+Signature = tuple[Shape, ...]
+
+# A warning names the layer if every worker repeats this part of a step, and the step is not tiny.
+_LARGE_PART = 0.3
+_LEAST_WORK_THAT_MATTERS = 1e7
 
 
-@functools.cache
-def _share_variables() -> tuple[Any, Any]:
-    """One pair for the process, as a tf.function that the model's step calls may keep its trace."""
-    with tf.device("CPU:0"):
-        return tf.Variable(1, False, dtype=tf.float64), tf.Variable(1, False, dtype=tf.float64)
+class Traces:
+    """What lasts from one call to the next, until the model is compiled again, as Keras's do."""
+
+    def __init__(self, keras: Keras, model: Any, kind: str) -> None:
+        self._make_function = functools.partial(keras.step_function, model, kind)
+        self.function = self._make_function()
+        #: In the order in which they arose. All workers must choose alike, or their calls differ.
+        self.signatures: list[Signature] = []
+        self.draws = program.new_draws()
+        self.plans: list[plans.Plan] = []
+
+    @staticmethod
+    def of(keras: Keras, model: Any, kind: str) -> Traces:
+        kept = keras.kept_with_function(model, kind)
+        if "traces" not in kept:
+            kept["traces"] = Traces(keras, model, kind)
+        return kept["traces"]  # type: ignore[no-any-return]
+
+    def forget(self) -> None:
+        self.function = self._make_function()
+
+    def signature_for(self, shapes: Signature) -> Signature:
+        """As tf.function chooses: the first that fits, or else one that fits the last too."""
+        ranks = [*map(len, shapes)]
+        comparable = [each for each in self.signatures if [*map(len, each)] == ranks]
+        fitting = (each for each in comparable if _common(each, shapes) == each)
+        return next(fitting, _common(comparable[-1], shapes) if comparable else shapes)
+
+    def state(self) -> dict[str, Any]:
+        return {"signatures": self.signatures, "draws": self.draws.numpy()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.signatures = [tuple(map(tuple, each)) for each in state["signatures"]]
+        if len(state.get("draws", ())):
+            self.draws.assign(state["draws"])
 
 
-def variables_among(weights: list[Any]) -> list[Any]:
-    """Keras 2 lists a vocabulary's table among them."""
-    return [weight for weight in weights if hasattr(weight, "dtype")]
+def plans_of(model: Any) -> list[plans.Plan]:
+    """How the last `fit` has divided the model's step."""
+    return Traces.of(Keras.of(model), model, "train").plans
 
 
-def metric_variables(model: Any) -> list[Any]:
-    unique = {id(each): each for metric in model.metrics for each in metric.variables}
-    return list(unique.values())
+class DividedStep:
+    """`prepare` computes and exchanges, and can be undone. `apply` then changes the model."""
 
-
-class Step:
-    """`prepare` computes and exchanges, and can be undone. `apply` then changes the model.
-
-    After that, the metrics' variables hold on every worker what they would in one process.
-    """
-
-    def __init__(self, keras: Keras, model: Any, feed: Feed, name: str, is_training: bool) -> None:
+    def __init__(self, keras: Keras, model: Any, kind: str, feed: Feed, name: str) -> None:
         self._keras = keras
         self._model = model
+        self._kind = kind
         self._feed = feed
-        self._is_training = is_training
-        self._share, self._loss_weight = _share_variables()
-        self._interception = Interception(keras, model, self._share, self._loss_weight, name)
-        self._deferral = Deferral(keras, model)
-        self._sources: dict[str, ResultSource] = {}
-        self._log_names: list[str] = []
-        self._first_rows = 0
-        self._held: Any = None
-        self._written: list[Any] = []
-        self._values_before: list[Any] = []
+        self._name = name
+        self._traces = Traces.of(keras, model, kind)
+        self._traces.plans = []
+        self._traced: dict[Signature, tuple[Any, bytes]] = {}
+        self._programs: dict[Any, program.Program] = {}
+        self._current: program.Program
+        #: Of the trace that is in use.
+        self.signature: Signature = ()
+        self._variables: list[Any] = []
+        # The layouts of the batch in hand, and of the last that was applied with its program.
+        self._layout: Layout | None = None
+        self._settled: Layout | None = None
+        self._has_warned = False
 
-        # If it is a tf.function, its traces are for one process, and must stay so.
-        method = model.train_step if is_training else model.test_step
-        self._method = getattr(method, "python_function", method)
-        self._uses_autograph = keras.uses_autograph or self._method is not method
-        self._is_eager = model.run_eagerly or tf.config.functions_run_eagerly()
-        self._defers = is_training and not self._is_eager
-        # With bounds that are tensors, one trace serves any number of workers.
-        self._has_static_bounds = True
-        self._own_step: Any = self._run_own_step
-        self._prepare: Any = self._run_prepare
-        self._apply: Any = self._run_apply
-
-    def build(self, turn: Turn) -> None:
+    def build(self, batch: Batch) -> None:
         """Makes the model's variables, and changes none."""
-        if self._is_eager:
-            if not self._model.built:
-                piece = self._feed.own_piece(self._arguments(turn)[0], *turn.bounds)
-                with contextlib.suppress(NotImplementedError):  # it has a step, and no `call`
-                    self._model(self._keras.package.utils.unpack_x_y_sample_weight(piece)[0])
-            return
-        # The first trace must not fail, or the variables that it has made get no values.
-        prepare = self._trace(turn)
-        if self._deferral.is_impossible:
-            self._defers = False
-            prepare = self._trace(turn)
-        self._apply = tf.function(self._run_apply, autograph=False, reduce_retracing=True)
-        self._apply.get_concrete_function(
-            *tf.nest.map_structure(_spec_of, prepare.structured_outputs)
-        )
-        # Again, since an optimizer scales the loss otherwise once it is built.
-        try:
-            self._has_static_bounds = False
-            prepare = self._trace(turn)
-        except Exception:  # the step needs to know its number of rows
-            self._has_static_bounds = True
-            prepare = self._trace(turn)
-        self._written = variables_written_by(prepare.graph)
+        shapes = batch.layout.shapes
+        if self._keras.traces_by_spec:
+            shapes = _common(shapes, self._feed.static_shapes(shapes))
+        self.signature = self._traces.signature_for(shapes)
+        key = self.signature, batch.layout.inputs
+        if key not in self._programs:
+            self._programs[key] = self._divide(batch)
+        self._current = self._programs[key]
+        self._variables = self._variables or self._current.variables()
 
-    def prepare(self, turn: Turn, may_be_undone: bool) -> Any:
+    def variables(self) -> list[Any]:
+        """All that the step uses, wherever the program keeps them."""
+        return self._variables
+
+    def constants(self) -> list[tuple[str, int]]:
+        return self._current.constants()
+
+    def prepare(self, batch: Batch, may_be_undone: bool) -> Any:
         """Returns the numbers that the workers must add up for `apply`."""
-        if may_be_undone:
-            if self._is_eager:
-                optimizers = self._keras.optimizer_variables(self._model)
-                self._written = [
-                    *variables_among(self._model.variables),
-                    *optimizers,
-                    *metric_variables(self._model),
-                ]
-            self._values_before = [tf.convert_to_tensor(each) for each in self._written]
-        with tensors.raising_group_errors():
-            numbers, self._held = self._prepare(*self._arguments(turn))
-        return numbers.numpy()
+        if batch.layout is not self._settled:
+            self._settled = None
+            self.build(batch)
+        arguments = self._feed.arguments_for(batch.element)
+        self._layout = batch.layout
+        with alone.in_step(is_divided=True):
+            return self._current.prepare(arguments, batch.layout, may_be_undone)
 
     def undo(self) -> None:
-        for variable, value in zip(self._written, self._values_before):
-            variable.assign(value)
-        self._held, self._values_before = None, []
+        if self._programs:
+            self._current.undo()
 
     def apply(self, sums: Any) -> Any:
         """Returns the logs."""
-        held, self._held, self._values_before = self._held, None, []
-        return self._apply(tf.constant(sums), held)
+        if self._settled is None and self.signature not in self._traces.signatures:
+            self._traces.signatures.append(self.signature)
+        self._settled = self._layout
+        with alone.in_step(is_divided=True):
+            return self._current.apply(sums)
 
-    def _trace(self, turn: Turn) -> Any:
-        spec = None if self._has_static_bounds else self._feed.element_spec
-        signature = spec and [spec, tf.TensorSpec([2], tf.int32), tf.TensorSpec([2], tf.float64)]
-        self._own_step = tf.function(self._run_own_step, autograph=self._uses_autograph)
-        self._prepare = tf.function(
-            self._run_prepare, signature, autograph=False, reduce_retracing=True
+    def choose_anew(self) -> None:
+        """Once the traces' signatures have been replaced."""
+        self._settled = None
+
+    def forget(self) -> None:
+        """Once the traces have been forgotten."""
+        self._traced, self._programs, self._settled = {}, {}, None
+
+    def _divide(self, batch: Batch) -> program.Program:
+        if self.signature not in self._traced:
+            traced = self._trace(batch)
+            self._traced[self.signature] = traced, plans.library_of(traced)
+        traced, library = self._traced[self.signature]
+        has_own = agent.briefing().get("batch_statistics") == "worker"
+        draws = self._traces.draws
+        plan = plans.make_plan(
+            traced,
+            library,
+            batch.layout.inputs,
+            f"a step of {self._name}",
+            len(draws.numpy()),
+            self._keras.moving_averages(self._model) if has_own else (),
         )
-        return self._prepare.get_concrete_function(*([] if signature else self._arguments(turn)))
+        if not len(draws.numpy()):
+            program.start_draws(draws, plan)
+        self._traces.plans.append(plan)
+        if any(number >= 0 for _, number in batch.layout.inputs):
+            self._warn_of_repeated_work(plan)
+        divided = program.Program(traced, plan, draws)
+        if not divided.can_be_undone:
+            team().give_up_surviving()
+        return divided
 
-    def _arguments(self, turn: Turn) -> tuple[Any, Any, Any]:
-        def plain(leaf: Any) -> Any:
-            return None if isinstance(leaf, tf.experimental.Optional) else leaf
+    def _trace(self, batch: Batch) -> Any:
+        columns = rows.columns_of(batch.element)
+        specs = [*map(_spec_of, columns, self.signature)], self._feed.further_specs()
+        structure = rows.with_columns(batch.element, [*map(tf.type_spec_from_value, columns)])
 
-        bounds = turn.bounds if self._has_static_bounds else _constant(turn.bounds, tf.int32)
-        # Alone, Keras traces for the first batch's rows, and for any number once another comes.
-        self._first_rows = self._first_rows or turn.all_rows
-        share = turn.rows / turn.all_rows
-        shares = share, turn.rows if turn.all_rows == self._first_rows else share
-        return tf.nest.map_structure(plain, turn.element), bounds, _constant(shares, tf.float64)
+        def data_of(own: Sequence[Any], further: Sequence[Any]) -> Any:
+            return self._feed.data_of(rows.with_columns(structure, own), further)
 
-    def _compiled(self) -> Any:
-        # Our ops cannot be part of one XLA program. In this scope XLA compiles all between them.
-        compiles = self._model.jit_compile and not self._is_eager
-        return tf.xla.experimental.jit_scope() if compiles else contextlib.nullcontext()
+        def step(own: Sequence[Any], further: Sequence[Any]) -> Any:
+            logs = self._traces.function(data_of(own, further))
+            self._keras.count_step(self._model, self._kind)
+            return logs
 
-    def _run_own_step(self, piece: Any) -> tuple[Any, Any]:
-        deferring: Any = self._deferral.tracing() if self._defers else contextlib.nullcontext([])
-        with self._compiled(), deferring as gradients:
-            logs = self._method(piece)
-        self._sources = self._interception.sources_of(logs)
-        return logs, gradients
+        with alone.in_step(is_divided=True):
+            return tf.function(step, autograph=False).get_concrete_function(*specs)
 
-    def _run_prepare(self, element: Any, bounds: Any, shares: Any) -> tuple[Any, Any]:
-        """The numbers are what the step has added to the metrics, and its other logs."""
-        share = shares[0]
-        self._share.assign(share)
-        self._loss_weight.assign(shares[1])
-        piece = self._feed.own_piece(element, bounds[0], bounds[1])
-        with self._interception.active():
-            if not self._is_eager:
-                self._own_step.get_concrete_function(piece)  # makes the metrics' variables
-            before = {id(each): tf.identity(each) for each in metric_variables(self._model)}
-            logs, gradients = self._own_step(piece)
-        variables = metric_variables(self._model)
-        starts = [before.get(id(each), tf.zeros_like(each)) for each in variables]
-        parts = [
-            tf.cast(each, tf.float64) - tf.cast(start, tf.float64)
-            for each, start in zip(variables, starts)
-        ]
-        self._log_names = list(logs or ())
-        others = [tf.cast(logs[key], tf.float64) for key in self._other_logs()]
-        parts += [value * share for value in others]
-        numbers = tf.concat(
-            [tf.zeros([0], tf.float64), *(tf.reshape(part, [-1]) for part in parts)], 0
+    def _warn_of_repeated_work(self, plan: plans.Plan) -> None:
+        total = sum(plan.repeated_work.values()) + plan.divided_work
+        if self._has_warned or plan.whole_part < _LARGE_PART or total < _LEAST_WORK_THAT_MATTERS:
+            return
+        self._has_warned = True
+        by_layer: collections.Counter[str] = collections.Counter()
+        for node, work in plan.repeated_work.items():
+            by_layer[self._keras.layer_of_node(self._model, node)] += int(work)
+        ((layer, work),) = by_layer.most_common(1)
+        warn_on_chief(
+            f"every worker repeats about {plan.whole_part:.0%} of a step of {self._name}, which "
+            f"cannot be divided by rows, and {work / total:.0%} of the step is in {layer}; the "
+            "result is right, but more workers make that part no faster"
         )
-        held = starts, [tf.shape(value) for value in others], gradients
-        return tf.where(share > 0, numbers, tf.zeros_like(numbers)), held
-
-    def _run_apply(self, sums: Any, held: Any) -> Any:
-        starts, other_shapes, gradients = held
-        with self._compiled():
-            self._deferral.apply(gradients)
-        self._keras.count_step(self._model, self._is_training)
-        shapes = [*map(tf.shape, starts), *other_shapes]
-        sizes = tf.stack([0, *map(tf.reduce_prod, shapes)])
-        totals = [*map(tf.reshape, tf.split(sums, sizes, num=len(shapes) + 1)[1:], shapes)]
-        for variable, start, total in zip(metric_variables(self._model), starts, totals):
-            variable.assign(tf.cast(tf.cast(start, tf.float64) + total, start.dtype))
-
-        merged = {
-            key: tf.cast(total, tf.float32)
-            for key, total in zip(self._other_logs(), totals[len(starts) :])
-        }
-        results = {}
-        for key, (metric, part) in self._sources.items():
-            if id(metric) not in results:
-                results[id(metric)] = metric.result()
-            merged[key] = results[id(metric)] if part is None else results[id(metric)][part]
-        return {key: merged[key] for key in self._log_names}
-
-    def _other_logs(self) -> list[str]:
-        return sorted(key for key in self._log_names if key not in self._sources)
 
 
-@functools.lru_cache(maxsize=32)
-def _constant(value: Any, dtype: Any) -> Any:
-    with tf.device("CPU:0"):
-        return tf.constant(value, dtype)
+def _common(first: Signature, second: Signature) -> Signature:
+    return tuple(
+        tuple(one if one == other else None for one, other in zip(*shapes))
+        for shapes in zip(first, second)
+    )
 
 
-def _spec_of(value: Any) -> Any:
-    return None if value is None else tf.type_spec_from_value(value)
+def _spec_of(column: Any, shape: Shape) -> Any:
+    if isinstance(column, tf.RaggedTensor):
+        return tf.RaggedTensorSpec(shape, column.dtype, column.ragged_rank, column.row_splits.dtype)
+    kind = tf.SparseTensorSpec if isinstance(column, tf.SparseTensor) else tf.TensorSpec
+    return kind(shape, column.dtype)

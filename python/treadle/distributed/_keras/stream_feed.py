@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from treadle.distributed._dividing import layouts, parts, rows
+from treadle.distributed._dividing.layouts import Batch
 from treadle.distributed._group import arrays
 from treadle.distributed._group.joining import group
 from treadle.distributed._group.native import Call, Operation
-from treadle.distributed._keras.feeds import Feed, Turn
+from treadle.distributed._keras.feeds import Feed
 from treadle.distributed._stream import Pass, Stream
 
 # Above this many times its fair share, a worker's records are worth sending to the others.
@@ -21,27 +24,34 @@ _MOST_IMBALANCE = 1.2
 class StreamFeed(Feed):
     """Keras's iterators only mark the passes."""
 
-    element_spec = tf.TensorSpec([None], tf.string)
-
     def __init__(self, name: str, stream: Stream, is_training: bool) -> None:
         super().__init__(name)
         self._stream = stream
         self._is_training = is_training
         self._pass = Pass(stream, 0)
-        self.add_weights: Any = None
+        records = tf.TensorSpec([None], tf.string)
+        self._parse = tf.function(self._parse_all, autograph=False).get_concrete_function(records)
+        self._spec = tf.nest.map_structure(tf.type_spec_from_value, self._parse.structured_outputs)
 
-    def next_turn(self) -> Turn | None:
+    def next_batch(self) -> Batch | None:
         total = functools.partial(arrays.exchange_one, Call(Operation.ALL_REDUCE, self._name))
         own, counts = self._pass.read(group().rank, group().size, total)
         if not counts.any():
             return None
-        rows = len(own)
         if not counts.all() or counts.max() > _MOST_IMBALANCE * np.ceil(counts.mean()):
-            own, rows = self._even_out(own)
+            own, counts = self._even_out(own)
         with tf.device("CPU:0"):
-            return Turn(tf.constant(own), (0, 0), rows, int(counts.sum()))
+            element = self._parse(tf.constant(own)) if own else None
+        tails = [spec.shape[1:] for spec in rows.specs_of(self._spec)]
+        if all(tail.is_fully_defined() for tail in tails):
+            shapes: Any = [
+                [[count, *tail] for tail in tails] if count else None for count in map(int, counts)
+            ]
+        else:
+            shapes = parts.gather_shapes(self._name, element)
+        return parts.join(self._name, element, self._spec, shapes, is_whole=self.is_whole)
 
-    def advance(self) -> None:
+    def advance(self, sums: Sequence[float]) -> None:
         self._pass.advance()
 
     def pass_over(self, steps: int) -> None:
@@ -65,7 +75,10 @@ class StreamFeed(Feed):
     def restore_lasting(self, state: Any) -> None:
         self._stream.passes_in_fit = state
 
-    def own_piece(self, element: Any, begin: Any, end: Any) -> Any:
+    def _element_spec(self) -> Any:
+        return self._spec
+
+    def _parse_all(self, element: Any) -> Any:
         if self._stream.parse is None:
             return element
         options = tf.data.Options()  # optimising a pipeline takes longer than running this one
@@ -74,20 +87,20 @@ class StreamFeed(Feed):
         with tf.device("CPU:0"):
             parsed = tf.data.Dataset.from_tensor_slices(element).map(self._stream.parse)
             batch = parsed.batch(tf.size(element, tf.int64)).with_options(options)
-            piece = batch.get_single_element()
-        return self.add_weights(*piece) if self.add_weights else piece
+            return batch.get_single_element()
 
     def _begin_pass(self) -> None:
         self._stream.passes_in_fit += self._is_training
         self._pass = Pass(self._stream, self._stream.passes_in_fit if self._is_training else 0)
 
-    def _even_out(self, own: list[bytes]) -> tuple[list[bytes], int]:
-        parts = [
+    def _even_out(self, own: list[bytes]) -> tuple[list[bytes], Any]:
+        sent = [
             np.array([len(record) for record in own], np.int64),
             np.frombuffer(b"".join(own), np.uint8),
         ]
-        sizes, joined = arrays.exchange(Call(Operation.ALL_GATHER, self._name), parts)
-        begin, end = self._bounds(len(sizes))
+        sizes, joined = arrays.exchange(Call(Operation.ALL_GATHER, self._name), sent)
+        rank, size = group().rank, group().size
+        counts = layouts.even_counts(len(sizes), size, size)
         starts = np.concatenate([[0], np.cumsum(sizes)])
-        places = range(begin, max(end, begin + 1))
-        return [joined[starts[at] : starts[at + 1]].tobytes() for at in places], end - begin
+        places = range(sum(counts[:rank]), sum(counts[: rank + 1]))
+        return [joined[starts[at] : starts[at + 1]].tobytes() for at in places], counts

@@ -9,34 +9,27 @@ import sys
 import time
 from typing import Any
 
-import tensorflow as tf
-
 from treadle import _reporting
 from treadle._errors import BadRequest
 from treadle.distributed._group import native
 from treadle.distributed._group.team import Gate
 from treadle.distributed._keras import agreement, callbacks, resuming, weights
 from treadle.distributed._keras.backups import State, backups
-from treadle.distributed._keras.feeds import Feed, warn_on_chief
+from treadle.distributed._keras.feeds import Feed
+from treadle.distributed._keras.hooks import Keras
 from treadle.distributed._keras.position import Muting, Position
-from treadle.distributed._keras.runs import FIT, Run
-from treadle.distributed._keras.step import metric_variables, variables_among
-from treadle.distributed._keras.versions import Keras
+from treadle.distributed._keras.runs import FIT, Run, Validation
+from treadle.distributed._keras.step import Traces
 from treadle.distributed._keras.writers import Writers
 from treadle.distributed._report import Pace
 
-_DRIFT = "train_step changes {} differently on each worker"
-_DRIFT_HINT = (
-    "take the gradients from a tf.GradientTape in train_step, or pass them through "
-    "distributed.average_gradients, and add no random numbers to them"
-)
 # The others wait while a newcomer reads the last of the way, so it asks in only once that is short.
 _SECONDS_OF_A_SHORT_WAY = 0.2
 
 
 class TrainingRun(Run):
     name = FIT
-    function_name = "train_function"
+    kind = "train"
     stop_flag = "stop_training"
 
     def __init__(
@@ -48,9 +41,8 @@ class TrainingRun(Run):
         given: list[Any],
         exits: contextlib.ExitStack,
     ) -> None:
-        super().__init__(keras, model, feed)
+        super().__init__(keras, model, feed, given)
         self._call = call
-        self._callbacks = given
         self._exits = exits
         self._writers = Writers(keras, given, call.file, exits)
         self._gate = Gate(self._capture, self._prepare_to_wait)
@@ -60,9 +52,6 @@ class TrainingRun(Run):
         self._has_begun = False
         self._keeps_backups = True
         self._steps = 0
-        self._reconciled_at_step = 0
-        self._unreconciled_rows = 0
-        self._has_warned_of_drift = False
         self._progress_pace = Pace()
         self._evaluation_pace = Pace()
         self._notes_pace = Pace()
@@ -70,6 +59,7 @@ class TrainingRun(Run):
         #: What newcomers must know before they can call Keras's `fit`.
         self.notes: dict[str, Any] = {}
         self.muting = Muting()
+        self.validation: Validation | None = None
         #: The state that this worker is on its way to.
         self._goal = call.state
         known = call.state or call.notes
@@ -83,6 +73,9 @@ class TrainingRun(Run):
             self._writers.mark_appended_files(self._call.is_restarted)
 
     def begin_training(self, logs: Any) -> None:
+        for callback in self._callbacks:
+            self._keras.require_counters(callback)
+
         def agree_on_start(own: Any) -> Any:
             self._position.start = (
                 self._target.start if self.is_late else agreement.from_chief(FIT, own)
@@ -91,29 +84,15 @@ class TrainingRun(Run):
 
         self._keras.resuming_from(self._model, agree_on_start, self._exits)
 
-    def reconcile(self, logs: Any = None) -> None:
-        """Makes the weights the same again, before they are validated or saved."""
-        if self._reconciled_at_step == self._steps:
-            return
-
-        def make_the_same() -> str | None:
-            statistics = weights.statistics_of(self._keras, self._model)
-            weights.average_statistics(self.name, statistics, self._unreconciled_rows)
-            return weights.undo_drift(self.name, self._model.trainable_weights)
-
-        drifted = self._team.together(self.name, make_the_same)
-        self._reconciled_at_step, self._unreconciled_rows = self._steps, 0
-        if drifted and not self._has_warned_of_drift:
-            self._has_warned_of_drift = True
-            warn_on_chief(f"{_DRIFT.format(drifted)}, and the chief's is kept; {_DRIFT_HINT}")
-
     def end_step(self, logs: Any) -> None:
-        self.agree_on_stopping(logs)
+        super().end_step(logs)
         if self._progress_pace.is_due():
             self._report_progress(logs)
 
     def end_epoch(self, logs: Any) -> None:
-        self.agree_on_stopping(logs)
+        self._agree_on_stopping()
+        if self._has_callbacks and self._step:  # what the chief's have done to the model counts
+            self._team.together(FIT, self.copy_chiefs_variables)
         self._report_progress(logs)
         if self._evaluation_pace.is_due():
             self.report_evaluation(logs)
@@ -164,9 +143,9 @@ class TrainingRun(Run):
         metrics = _reporting.scalars(logs or {}) if self._writers.is_active else {}
         _reporting.progress.update(self._optimizer_steps() or self._steps, metrics)
 
-    def _forget_step(self) -> None:
+    def _change_step(self) -> None:
         """A worker that came later would not have seen the callback make its change."""
-        super()._forget_step()
+        super()._change_step()
         self._team.give_up_surviving()
         if self._keeps_backups:
             print(
@@ -198,20 +177,18 @@ class TrainingRun(Run):
     def _begin(self) -> None:
         self._has_begun = True
 
-        def build() -> bool:
-            turn = self._next_turn()
-            return turn is not None and bool(self._step_for(turn))
-
-        has_data = self._team.together(FIT, build)
-        self._exits.enter_context(weights.own_random_numbers(self._keras.seed_states(self._model)))
-        self._weights_at_start = len(self._model.weights)
+        has_data = self._team.together(FIT, self._build)
         self.notes["digests"] = dict(agreement.digests_agreed)
         if self.is_late and has_data:
             self._warm_up()
         if self._call.notes:
             theirs = self._call.notes["digests"]
+            # The topic of a step's constants names its trace, which a newcomer may not share.
+            own = self.notes["digests"]
             differing = [
-                topic for topic in theirs if theirs[topic] != self.notes["digests"].get(topic)
+                topic.partition("#")[0]
+                for topic in theirs
+                if own.get(topic, theirs[topic]) != theirs[topic]
             ]
             if differing:
                 resuming.refuse(
@@ -256,19 +233,15 @@ class TrainingRun(Run):
             self._team.back_up(self._back_up_on_warning)
         elif self._writers.is_active and backups().is_due():
             self._back_up()
-        turn = self._take_step(self._gate)
+        has_stepped = self._take_step(self._gate)
         self._writers.follow_group()
-        if turn is None:
+        if not has_stepped:
             return False
         if self._notes_pace.is_due() or not self._writers.is_active:
             self._leave_notes()
         self._steps += 1
-        self._unreconciled_rows += turn.rows
-        if self._steps == 1:
-            if self._call.is_restarted:
-                self._writers.recall_best()  # only now does Keras know its metrics
-            if drifted := self._team.together(FIT, self._find_first_drift):
-                raise BadRequest(_DRIFT.format(drifted), _DRIFT_HINT)
+        if self._steps == 1 and self._call.is_restarted:
+            self._writers.recall_best()  # only now does Keras know its metrics
         return True
 
     def _leave_notes(self) -> None:
@@ -283,11 +256,6 @@ class TrainingRun(Run):
     def _prepare_to_wait(self) -> None:
         self._leave_notes()
         self._back_up_now()
-
-    def _find_first_drift(self) -> str | None:
-        if len(self._model.weights) != self._weights_at_start:  # an eager step has made more
-            self.copy_chiefs_variables()
-        return weights.undo_drift(self.name, self._model.trainable_weights)
 
     def _back_up(self) -> None:
         if self._keeps_backups and self._team.wire.group().rank == 0:
@@ -311,28 +279,39 @@ class TrainingRun(Run):
 
     def _variables(self) -> dict[str, list[Any]]:
         listed = {
-            "weights": variables_among(self._model.weights),
-            "optimizer": self._keras.optimizer_variables(self._model),
-            "metrics": metric_variables(self._model),
+            "weights": weights.distinct(self._model.weights),
+            "optimizer": weights.distinct(self._keras.optimizer_variables(self._model)),
+            "metrics": weights.metric_variables(self._model),
         }
-        return {
-            role: [each for each in own if tf.as_dtype(each.dtype) != tf.string]
-            for role, own in listed.items()
-        }
+        known = [each for own in listed.values() for each in own]
+        return {**listed, "others": weights.distinct(self._step_variables(), known)}
+
+    def _all_traces(self) -> dict[str, Traces]:
+        return {kind: Traces.of(self._keras, self._model, kind) for kind in ("train", "test")}
 
     def _capture_variables(self) -> State:
-        return {role: [each.numpy() for each in own] for role, own in self._variables().items()}
+        return {
+            **{role: [each.numpy() for each in own] for role, own in self._variables().items()},
+            "adapted": self._adapted.state,
+            "traces": {kind: traces.state() for kind, traces in self._all_traces().items()},
+        }
 
     def _restore_variables(self, state: State) -> None:
         for role, own in self._variables().items():
-            shapes = [tuple(each.shape) for each in own], [each.shape for each in state[role]]
+            values = state.get(role, ())
+            shapes = [tuple(each.shape) for each in own], [each.shape for each in values]
             if shapes[0] != shapes[1] and role == "weights":
                 raise BadRequest(
                     "the model is not the one that this job was training before its restart",
                     "build the same model on every attempt",
                 )
-            for variable, value in zip(own, state[role]) if shapes[0] == shapes[1] else ():
+            for variable, value in zip(own, values) if shapes[0] == shapes[1] else ():
                 variable.assign(value)
+        for kind, told in state.get("traces", {}).items():
+            self._all_traces()[kind].restore(told)
+        self._adapted.restore(state.get("adapted", ()))
+        if self._step:
+            self._step.choose_anew()
 
     def _capture(self) -> State:
         """Before a step."""
@@ -342,8 +321,8 @@ class TrainingRun(Run):
             **self._capture_variables(),
             "position": dataclasses.asdict(self._position),
             "steps": self._steps,
-            "reconciled_at_step": self._reconciled_at_step,
             "data": self._feed.state(),
+            "validation": self.validation and self.validation.data_state(),
             "logs": self._logs,
             "history": [self._history.history, self._history.epoch],
             "callbacks": [callbacks.state_of(callback) for callback in self._callbacks],
@@ -353,8 +332,10 @@ class TrainingRun(Run):
     def _restore(self, state: State) -> None:
         self.muting.end()
         self._restore_variables(state)
-        self._steps, self._reconciled_at_step = state["steps"], state["reconciled_at_step"]
+        self._steps = state["steps"]
         self._feed.restore(state["data"])
+        if self.validation and state.get("validation") is not None:
+            self.validation.restore_data(state["validation"])
         self._logs = state["logs"]
         self._history.history, self._history.epoch = state["history"]
         for callback, own in zip(self._callbacks, state["callbacks"]):

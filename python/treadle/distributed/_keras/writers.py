@@ -8,7 +8,6 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -18,7 +17,7 @@ from treadle.distributed._group.joining import group
 from treadle.distributed._group.team import team
 from treadle.distributed._keras import callbacks
 from treadle.distributed._keras.backups import backups
-from treadle.distributed._keras.versions import Keras
+from treadle.distributed._keras.hooks import COUNTERS, Keras
 
 _HOOKS = [
     f"on_{span}_{edge}"
@@ -55,10 +54,9 @@ class Writers:
             hooks["set_model"] = functools.partial(self._set_model, callback, callback.set_model)
             hooks["on_epoch_begin"] = functools.partial(self._begin_epoch, callback.on_epoch_begin)
             hooks["on_epoch_end"] = functools.partial(self._end_epoch, index, callback.on_epoch_end)
-            exits.enter_context(mock.patch.multiple(callback, **hooks))
-        model = keras.package.Model
-        saves: Any = {name: self._saving(getattr(model, name)) for name in ("save", "save_weights")}
-        exits.enter_context(mock.patch.multiple(model, **saves))
+            exits.enter_context(keras.replacing_hooks(callback, hooks))
+        for name in ("save", "save_weights"):
+            exits.enter_context(keras.wrapping_models(name, self._saving))
 
     def follow_group(self) -> None:
         """Takes over or gives up the writing, if the group's first is no longer who it was."""
@@ -99,9 +97,7 @@ class Writers:
     def _take_over(self, callback: Any, file_size: int) -> None:
         if file_size >= 0:
             _shorten(callback.filename, file_size)  # the later epochs are run again
-            self._exits.enter_context(
-                mock.patch.multiple(callback, append=True, append_header=True)
-            )
+            self._exits.enter_context(self._keras.appending(callback))
         state = callbacks.state_of(callback)
         callback.set_model(callback.model)
         callback.on_train_begin({})
@@ -151,7 +147,7 @@ class Writers:
             nonlocal has_written
             self.follow_group()
             if not self.is_active:
-                return np.zeros(2 * len(callbacks.COUNTERS) + 1)
+                return np.zeros(2 * len(COUNTERS) + 1)
             if not has_written:
                 native.raise_unless_intact()
                 callbacks.restore(callback, before)
@@ -159,7 +155,7 @@ class Writers:
                     hook(epoch, logs)
                 has_written = True
             counters = callbacks.counters_of(callback)
-            values = [counters.get(name) for name in callbacks.COUNTERS]
+            values = [counters.get(name) for name in COUNTERS]
             is_csv = isinstance(callback, self._keras.package.callbacks.CSVLogger)
             size = _size_of(callback.filename) if is_csv else -1
             return [
@@ -171,7 +167,7 @@ class Writers:
             team().commit(f"the end of an epoch of {type(callback).__name__}", write).tolist()
         )
         self.file_sizes[index] = int(size)
-        told = zip(callbacks.COUNTERS, numbers[::2], numbers[1::2])
+        told = zip(COUNTERS, numbers[::2], numbers[1::2])
         if not self.is_active:
             callbacks.restore(
                 callback,

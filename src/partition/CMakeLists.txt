@@ -1,0 +1,1 @@
+treadle_library(partition USES treadle_collective dep::protozero dep::xxhash)
