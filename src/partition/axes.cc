@@ -119,7 +119,7 @@ std::optional<SlicedAxes> sliced_axes(const Site& site, const Extents& shape, in
 std::optional<Signature> sum_to_shape(Site& site, Extents target) {
   const auto& shape = site.input(0).shape;
   if (!shape || target.size() > shape->size() || !site.node.flag("keep_dims")) return {};
-  target.insert(target.begin(), shape->size() - target.size(), 1);
+  target.insert(target.end(), shape->begin() + std::ssize(target), shape->end());
   set_sizes(site.outputs[0], target);
   auto signature = keeping(
       site, [&](int axis) { return target[axis].constant() || target[axis].is((*shape)[axis]); });

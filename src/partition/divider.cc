@@ -400,6 +400,10 @@ Node* Divider::copy(const Call& call, Ports inputs, bool is_local) {
             .divided_work = is_local ? work : 0,
             .repeated_work = !is_local && has_rows ? work : 0,
             .is_costly = call.has(kCostly)};
+  if (is_local && node.op == "OptionalGetValue") {  // it would check for the global shape
+    const auto any = Fields().add(field::list::shapes, write_shape({}));
+    node.attributes["output_shapes"] = Fields().add(field::value::list, any);
+  }
   return Builder(graph_, scope_, &source).add_as_it_is(std::move(node));
 }
 

@@ -181,6 +181,15 @@ Contents inverted(const std::optional<Integers>& permutation) {
   return inverse;
 }
 
+/// One of two shapes, with as many axes as their broadcast has.
+Contents summed_shape(const Site& site, int index) {
+  auto own = contents_of(site.input(index));
+  const auto other = contents_of(site.input(1 - index));
+  if (!own || !other) return {};
+  own->insert(own->begin(), std::max(own->size(), other->size()) - own->size(), 1);
+  return own;
+}
+
 Contents as_extents(const std::optional<Integers>& values) {
   return values ? Contents(Extents(values->begin(), values->end())) : std::nullopt;
 }
@@ -291,7 +300,7 @@ void infer_contents(Site& site) {
   for (int index = 0; index < std::ssize(site.outputs); ++index) {
     Facts& output = site.outputs[index];
     if (!is_index(output.type)) continue;
-    if (site.node.op == "BroadcastGradientArgs") output.sums_to = site.input(index).contents;
+    if (site.node.op == "BroadcastGradientArgs") output.sums_to = summed_shape(site, index);
     const auto contents = output_contents(site, index);
     if (!contents) continue;
     output.contents = contents;

@@ -12,7 +12,8 @@ struct Facts {
   std::optional<Extents> shape;
   /// The values of a small tensor of integers, such as a shape.
   std::optional<Extents> contents;
-  /// For the axes along which a gradient is summed to undo a broadcast, the shape that it gets.
+  /// For the axes along which a gradient is summed to undo a broadcast, the sizes that its first
+  /// axes get.
   std::optional<Extents> sums_to;
   bool is_empty = false;  ///< a container that nothing has been put into
 

@@ -266,6 +266,7 @@ class Writer {
     node.attributes[node.op == "While" ? "T" : "Tin"] = inputs;
     if (node.op != "While") node.attributes["Tout"] = node.types;
     node.attributes.erase("output_shapes");
+    node.attributes["_xla_propagate_compile_time_consts"] = true;  // a worker's bounds are such
     if (node.bodies[0]->is_compiled) node.attributes[kMustCompile] = true;
     // A loop that is lowered may begin one pass's calls before it has made the last's.
     if (node.exchanges) node.attributes.erase("_lower_using_switch_merge");

@@ -129,7 +129,9 @@ bool special::measure_container(Divider& divider, Call& call) {
   Tensor& result = *call.results[0];
   result.has_rows = false;
   if (!is_cut(&container)) return false;
-  Divider::place(result, Layout::whole, {divider.copy(call, {container.port}, false), 0});
+  Node* made = divider.copy(call, {container.port}, false);
+  made->repeated_work = 0;
+  Divider::place(result, Layout::whole, {made, 0});
   if (call.node.op == "TensorListElementShape") {
     Divider::place(result, Layout::whole,
                    divider.with_size(result, container.rank(), container.cut.axis,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from typing import Any
 
 import numpy as np
@@ -18,26 +20,33 @@ def signs_of(data: Any, first_batch: Any) -> tuple[int, int]:
     """Digests. The data is the same if the workers agree on one that is not 0."""
     if isinstance(data, tf.data.Dataset):
         return _of_labels(first_batch), _of_pipeline(data)
-    # Keras takes a PyDataset's batches in an order of its own.
-    is_indexed = hasattr(data, "__getitem__") and hasattr(data, "on_epoch_end")
-    first = tf.nest.map_structure(_as_tensor, data[0]) if is_indexed else None
-    return _of_labels(first_batch), _of_labels(first) or _of_columns(first)
+    return _of_labels(first_batch), _of_attributes(data) if hasattr(data, "on_epoch_end") else 0
 
 
-def _as_tensor(leaf: Any) -> Any:
-    return tf.constant(leaf) if isinstance(leaf, np.ndarray) else leaf
+def _in_any_order(values: Any) -> int:
+    return int(rows.hashes([values]).sum()) if np.prod(values.shape) else 0
 
 
-def _of_columns(batch: Any) -> int:
-    tensors = rows.tensors_of(rows.columns_of(batch))
-    return int(rows.fingerprint(tensors)) if tensors else 0
+def _of_attributes(dataset: Any) -> int:
+    """Of what a PyDataset holds. Asking it for a batch could use up its random numbers."""
+    digest = 1
+    for value in vars(dataset).values():
+        if isinstance(value, (list, tuple, str, int, float, os.PathLike)) or hasattr(
+            value, "to_numpy"
+        ):
+            listed = value if isinstance(value, (list, tuple)) else np.atleast_1d(value)
+            value = np.array([re.sub("0x[0-9a-f]+", "", repr(each)).encode() for each in listed])
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            digest += _in_any_order(np.atleast_1d(value))
+    return digest % 2**63
 
 
 def _of_labels(batch: Any) -> int:
     """Random changes are made to the inputs. Labels that are all alike say nothing."""
     labels = batch[1] if isinstance(batch, (tuple, list)) and len(batch) > 1 else None
     columns = [column for column in rows.columns_of(labels) if column.shape.rank]
-    return _of_columns(columns) if columns and len(np.unique(rows.hashes(columns[:1]))) > 1 else 0
+    are_varied = columns and len(np.unique(rows.hashes(columns[:1]))) > 1
+    return int(rows.fingerprint(rows.tensors_of(columns))) if are_varied else 0
 
 
 def _of_pipeline(dataset: Any) -> int:
@@ -49,7 +58,7 @@ def _of_pipeline(dataset: Any) -> int:
         word in ops for word in ("Random", "Shuffle", "PyFunc")
     ):
         return 0
-    digest = np.zeros(1, np.uint64)
+    digest = 1
     for nodes in (graph.node, *(function.node_def for function in graph.library.function)):
         seeds = {
             name.partition(":")[0]
@@ -65,9 +74,5 @@ def _of_pipeline(dataset: Any) -> int:
             )
             if is_data and node.name not in seeds:
                 values = np.atleast_1d(tf.make_ndarray(node.attr["value"].tensor))
-                digest += (
-                    rows.hashes([tf.constant(values, node.attr["dtype"].type)]).sum()
-                    if values.size
-                    else np.uint64(0)
-                )
-    return int(digest.view(np.int64)[0])
+                digest += _in_any_order(tf.constant(values, node.attr["dtype"].type))
+    return digest % 2**63
