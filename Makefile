@@ -55,6 +55,7 @@ cluster-tests: build
 	dev/with-cluster yarn dev/with-cluster s3 $(CTEST) -L cluster
 
 test-full: test races
+	dev/setup keras-lowest
 	FUZZ_SEED=0 $(MAKE) fuzz FUZZ_SECONDS=120
 	$(MAKE) lint TIDY_CHECKS=
 	dev/test full

@@ -14,24 +14,14 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from treadle import distributed
+from treadle import _iterator_deletion, distributed
 from treadle.distributed._group import native
+from treadle.distributed._keras.step import plans_of
+
+from training import networks
 
 keras = tf.keras
-layers = keras.layers
-STEPS_AN_EPOCH = 20
-
-
-def network(name: str) -> list[Any]:
-    if name == "wide":
-        return [keras.Input([784]), layers.Dense(2048, "relu"), layers.Dense(2048, "relu")]
-    if name == "tiny":
-        return [keras.Input([64]), layers.Dense(64, "relu")]
-    if name == "convolutional":
-        first = [layers.Conv2D(32, 3, activation="relu"), layers.MaxPooling2D()]
-        second = [layers.Conv2D(64, 3, activation="relu"), layers.MaxPooling2D()]
-        return [keras.Input([28, 28, 1]), *first, *second, layers.Flatten()]
-    return [keras.Input([], dtype="int64"), layers.Embedding(int(name), 16)]
+_STEPS_AN_EPOCH = {"resnet": 1, "tiny": 500, "transformer": 5, "lstm": 10, "convolutional": 10}
 
 
 def resident_bytes() -> int:
@@ -39,33 +29,38 @@ def resident_bytes() -> int:
 
 
 def measure(name: str, way: str, batch: int, steps: int) -> dict[str, float]:
+    # On one core, plain Keras can stand still for seconds at each epoch's end, which is no step.
+    _iterator_deletion.install()
+    keras.utils.set_random_seed(1)
     strategy = tf.distribute.MultiWorkerMirroredStrategy() if way == "strategy" else None
     with strategy.scope() if strategy else contextlib.nullcontext():
-        stack = network(name)
-        model = keras.Sequential([*stack, layers.Dense(10, "softmax")])
-        model.compile("sgd" if name.isdigit() else "adam", "sparse_categorical_crossentropy")
-    random = np.random.default_rng(0)
-    shape = (batch * STEPS_AN_EPOCH, *stack[0].shape[1:])
-    x = random.integers(0, int(name), shape) if name.isdigit() else random.random(shape, np.float32)
-    y = random.integers(0, 10, len(x))
+        model = networks.build(name)
+    an_epoch = _STEPS_AN_EPOCH.get(name, 20)
+    x, y = networks.rows_for(name, model, batch * an_epoch)
 
-    ends, memory, sent = [], [], []
+    ends, memory, sent, faults = [], [], [], []
 
     def note_epoch(epoch: int, logs: Any) -> None:
         ends.append(time.perf_counter())
         memory.append(resident_bytes())
         sent.append(native.bytes_sent() if way == "treadle" else 0)
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
 
-    if way == "alone":
+    if way != "strategy":
         distributed.barrier()  # so that they compete for the cores from start to end
     fit = distributed.fit if way == "treadle" else type(model).fit
     callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=note_epoch)]
-    epochs = 1 + steps // STEPS_AN_EPOCH
-    fit(model, x, y, batch_size=batch, epochs=epochs, verbose=0, callbacks=callbacks)
+    epochs = 1 + steps // an_epoch
+    began = time.perf_counter()
+    history = fit(model, x, y, batch_size=batch, epochs=epochs, verbose=0, callbacks=callbacks)
     return {
-        "step": statistics.median(np.diff(ends)) / STEPS_AN_EPOCH,
+        "step": statistics.median(np.diff(ends)) / an_epoch,
         "mean": (ends[-1] - ends[0]) / steps,
+        "first epoch": ends[0] - began,
+        "first loss": history.history["loss"][0],
+        "rounds": 1 + plans_of(model)[0].calls if way == "treadle" else 0,
         "sent": (sent[-1] - sent[0]) / steps,
+        "faults": (faults[-1] - faults[0]) / steps,
         "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
         "growth": memory[-1] - memory[len(memory) // 10],
         "gradients": model.count_params() * 4,

@@ -156,6 +156,11 @@ std::optional<Signature> axes::bias_add_gradient(Site& site) {
   return read_notation(site, has_channels_last(site) ? "*C -> C" : "nC* -> C", false);
 }
 
+std::optional<Signature> axes::bincount(Site& site) {
+  const bool has_weights = site.input(2).size() > 0;
+  return read_notation(site, has_weights ? "n_, =, n_ -> n_" : "n_, = -> n_", false);
+}
+
 std::optional<Signature> axes::concat(Site& site) {
   const int rank = site.input(0).rank();
   const auto axis = axis_among(site.number(-1), rank);

@@ -51,10 +51,10 @@ void infer_shapes(Site& site, const Signature& signature,
 
 /// The ops whose labels depend on their attributes or their constant inputs.
 namespace axes {
-Describe along_one_axis, arg_extreme, bias_add, bias_add_gradient, concat, einsum, expand_dims,
-    gather, matmul, new_container, one_hot, pack, pad, put, ragged_to_dense, reduction, reshape,
-    reverse_sequence, segment_sum, select, slice, sparse_matmul, sparse_to_dense, split, squeeze,
-    strided_slice, strided_slice_gradient, take, tile, transpose, unpack;
+Describe along_one_axis, arg_extreme, bias_add, bias_add_gradient, bincount, concat, einsum,
+    expand_dims, gather, matmul, new_container, one_hot, pack, pad, put, ragged_to_dense, reduction,
+    reshape, reverse_sequence, segment_sum, select, slice, sparse_matmul, sparse_to_dense, split,
+    squeeze, strided_slice, strided_slice_gradient, take, tile, transpose, unpack;
 }  // namespace axes
 
 /// Whether a table's rows are better added up where they belong than sent one by one.

@@ -11,6 +11,13 @@ constexpr int kPhilox = 1;
 /// TensorFlow's kernels set aside so many of Philox's blocks for each number.
 constexpr int kBlocksForANumber = 256;
 
+constexpr std::int64_t kManyRows = 256, kLeastWidth = 256;
+
+StaticShape shape_of(Port port) {
+  const auto& shapes = port.node->shapes;
+  return port.index < std::ssize(shapes) ? shapes[port.index] : StaticShape{};
+}
+
 /// The parts of a fused batch normalisation and of its gradient.
 class Normalization {
  public:
@@ -83,6 +90,18 @@ class Normalization {
   Port x_, axes_, shape_, epsilon_;
 };
 
+/// A few rows by a large transposed matrix, as in a dense layer's gradient. TensorFlow's CPU kernel
+/// takes up to six times as long for that as for the product's transpose.
+bool is_faster_transposed(const Node& node) {
+  if (node.op != "MatMul" || node.is_compiled || node.flag("transpose_a") ||
+      !node.flag("transpose_b"))
+    return false;
+  const auto rows = shape_of(node.inputs[0]), matrix = shape_of(node.inputs[1]);
+  if (!rows || !matrix || matrix->size() != 2 || rows->size() != 2) return false;
+  const auto count = rows->at(0) < 0 ? kManyRows : rows->at(0);
+  return std::ranges::min(*matrix) >= std::max<std::int64_t>(4 * count, kLeastWidth);
+}
+
 class Expander {
  public:
   Expander(Graph& graph, Draws& draws) : graph_(graph), draws_(draws) {}
@@ -136,6 +155,11 @@ class Expander {
     if (node.op == "FusedBatchNormGradV3" && node.flag("is_training")) {
       return Normalization(build, node, node.inputs[1]).backward(node);
     }
+    if (is_faster_transposed(node)) {
+      const Port product =
+          build("MatMul", {node.inputs[1], node.inputs[0]}, {{"transpose_b", true}});
+      return Ports{build("Transpose", {product, build.integers({1, 0})})};
+    }
     if (node.op == "TreadleStart") return start_alone(build, node);
     if (node.op == "TreadleWait") return started_.at(node.inputs[0]);
     if (const Port drawn = draw(build, node)) return Ports{drawn};
@@ -148,11 +172,9 @@ class Expander {
     const Port weight = build("Sign", {*(node.inputs.end() - 2)});
     for (Port& value : values) {
       const auto operation = static_cast<Operation>(node.integer("operation"));
-      const auto& shapes = value.node->shapes;
       if (operation == Operation::all_reduce) {
         value = build("Mul", {value, build.cast(weight, value.type())});
-      } else if (operation == Operation::all_gather && value.index < std::ssize(shapes) &&
-                 shapes[value.index] == Integers{}) {
+      } else if (operation == Operation::all_gather && shape_of(value) == Integers{}) {
         value = build.flat(value);
       }
     }

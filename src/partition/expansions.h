@@ -4,7 +4,7 @@
 
 #include "partition/graph.h"
 
-// Rewrites the ops that hide something from the rules, in plainer ops that compute the same.
+// Rewrites ops that hide something from the rules, or are slow, in others that compute the same.
 namespace treadle::partition {
 
 /// TensorFlow's older random ops count their draws inside their kernels. Each gets a row of this

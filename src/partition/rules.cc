@@ -66,6 +66,7 @@ constexpr Rule kRules[] = {
                                                   "n., n., n., = -> n."},
     {"ResizeBicubicGrad ResizeBilinearGrad ScaleAndTranslateGrad", "n., n., = -> n."},
     {"AvgPool3DGrad AvgPoolGrad",                 "#n., n. -> n."},
+    {"ImageProjectiveTransformV3",                "n___, n_, = -> n.", kBroadcasts},
     {"HSVToRGB RGBToHSV",                         "*C -> *C"},
     // Those of training have been expanded.
     {"FusedBatchNormV3",                          "n., = -> n., ="},
@@ -101,6 +102,7 @@ constexpr Rule kRules[] = {
     {"GatherNd",                                  "=, *_ -> *."},
     {"UnsortedSegmentSum",                        axes::segment_sum, kKeepsRows},
     {"ResourceScatterAdd ResourceScatterSub",     "", 0, special::scatter_densely},
+    {"DenseBincount",                             axes::bincount},
     {"RaggedTensorToTensor",                      axes::ragged_to_dense},
     {"SparseToDense",                             axes::sparse_to_dense},
     {"SparseTensorDenseMatMul",                   axes::sparse_matmul},

@@ -191,6 +191,9 @@ DIVIDED = {
         raw.BatchMatMul(x=x, y=y, adj_y=True),
         raw.BatchMatMulV3(x=x, y=fixed(6, 2), Tout=tf.float32),
     ),
+    "a few rows by a large matrix": lambda x, y: tf.matmul(
+        tf.tile(flat(x), [1, 44]), fixed(1024, 1056), transpose_b=True
+    ),
     "BatchMatMulV2": lambda x, y: gradient(
         lambda x, w: tf.matmul(x @ w, y, transpose_a=True), x, fixed(1, 6, 2)
     ),
@@ -320,6 +323,19 @@ DIVIDED = {
         tf.gather(x, ids(y[:, 0]), batch_dims=1),
         tf.gather_nd(fixed(4, 4, 2), ids(x[..., :2])),
     ),
+    "DenseBincount": lambda x, y: [
+        raw.DenseBincount(input=ids(flat(x)), size=4, weights=each) for each in ([], flat(y))
+    ],
+    "ImageProjectiveTransformV3": lambda x, y: [
+        raw.ImageProjectiveTransformV3(
+            images=image(x),
+            transforms=each / 9 + [1, 0, 0, 0, 1, 0, 0, 0],
+            output_shape=[3, 3],
+            fill_value=0,
+            interpolation="BILINEAR",
+        )
+        for each in (flat(y)[:, :8], fixed(1, 8))
+    ],
     "ResourceGather": lambda x, y: tf.gather(TABLES[0], ids(x)),
     "UnsortedSegmentSum": lambda x, y: tf.math.unsorted_segment_sum(x, ids(y[:, :, 0]), 4),
     "ResourceScatterAdd ResourceScatterSub": lambda x, y: (

@@ -69,15 +69,30 @@ def test_mistakes_are_named_on_every_worker(cli):
         "no model": ["ndarray, which is not a Keras model"],
         "strategy": ["made under MirroredStrategy", "remove it"],
         "jax": ["Keras runs on jax", "KERAS_BACKEND"],
-        "drift": ["train_step changes", "differently on each worker"],
+        "constants": ["the step's constant", "on worker:0, but", "set_random_seed"],
+        "arrays": ["the arrays' rows", "with a seed", "distributed.shard"],
+        "a dataset": ["the first batch of data on worker:1", "with a seed", "distributed.shard"],
+        "shuffled data of its own": ["the first batch of data on worker:1"],
+        "vocabularies": ["float32[3, 1]", "but float32[4, 1]"],
+        "tables": ["a lookup table's vocabulary"],
+        "old Keras": ["Keras 3.0.5 is too old", "install keras 3.3 or later"],
+        "changed Keras": ["does not work with Keras", "has no Sequential._initial_epoch"],
         "calls": ["worker:0 calls distributed.fit", "worker:1 calls distributed.evaluate"],
     }
     for told in map(json.loads, (first, second)):
         assert told.keys() == expected.keys()
         for name, fragments in expected.items():
             assert all(fragment in told[name] for fragment in fragments), told[name]
-    (warning,) = done.status["warnings"]
-    assert "give each shuffle a seed" in warning
+    batches, eager, undivided = done.status["warnings"]
+    assert "give each shuffle a seed" in batches
+    assert "no faster than one process" in eager
+    assert "% of the step is in the layer sorter" in undivided
+
+
+def test_a_step_takes_one_round_and_batch_statistics_may_be_each_workers_own(cli):
+    command = [sys.executable, str(PROGRAMS / "fit_rounds.py")]
+    done = cli.run(command, tasks={"worker": 2}, collective={"batch_statistics": "worker"})
+    assert done.stdout.count("all is as expected") == 2
 
 
 def test_a_worker_that_returns_in_the_middle_is_named(cli):

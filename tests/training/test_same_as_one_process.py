@@ -9,12 +9,14 @@ import subprocess
 from typing import NamedTuple
 
 import pytest
+from dev_cache import ENVS
 from support.cli import ROOT, Treadle
 from support.training import NEWEST, NO_METADATA, OLDEST, PROGRAMS, assert_close
 
 KERASES = {
     "keras-3": (NEWEST, {}),
     "tf-2.15": (OLDEST, {}),
+    "lowest-keras-3": (str(ENVS / "keras-lowest/bin/python"), {}),
     "tf-keras": (NEWEST, {"TF_USE_LEGACY_KERAS": "1"}),
 }
 MODULES_OF_CASES = {
@@ -66,6 +68,7 @@ DAILY = [
 EXPORT_JOBS = [
     Job("keras_exports", keras, workers, short).param()
     for keras in KERASES
+    if keras != "lowest-keras-3"  # the table of layers is written for the newest
     for short in (False, True)
     for workers in (2, 3)
 ]
@@ -73,7 +76,7 @@ EXPORT_JOBS = [
 
 def cases_of(program, keras):
     """Read from the source, since an import of TensorFlow would slow every collection."""
-    decorators = {"case", "keras_3_case"} if keras == "keras-3" else {"case"}
+    decorators = {"case", "keras_3_case"} if "keras-3" in keras else {"case"}
     return [
         node.name
         for module in MODULES_OF_CASES[program]

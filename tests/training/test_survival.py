@@ -87,6 +87,7 @@ distributed.fit(model, x, np.ones(64), batch_size=8, shuffle=False)
 """
     status = cli.run([NEWEST, "-c", code], tasks={"worker": 2}, max_restarts=1, code=1).status
     assert "one bad record" in status["cause"]["log_tail"]
+    assert 'File "<string>", line 6, in call' in status["cause"]["log_tail"]
     assert max(task["attempt"] for task in status["tasks"].values()) <= 2
 
 

@@ -48,7 +48,66 @@ def unseeded_shuffle():
     fit(network(), rows.shuffle(99).batch(9), None, epochs=2)
 
 
+def own_rows():
+    x = np.arange(24, dtype="float32").reshape(8, 3)
+    x[-1, -1] += RANK  # the last number of the inputs alone differs
+    return x
+
+
+def late_difference():
+    """The chief's second batch is used, though the first was the same on both."""
+    x = own_rows() / 24
+    model = network()
+    fit(model, tf.data.Dataset.from_tensor_slices((x, Y)).batch(4), None)
+    first, second = distributed.all_gather(model.get_weights()[0][None])
+    assert (first == second).all()
+
+
+def with_layer(layer, x=X, **settings):
+    model = keras.Sequential([keras.Input([3], dtype=x.dtype), layer, keras.layers.Dense(1)])
+    model.compile("sgd", "mse", **settings)
+    fit(model, x)
+
+
+def own_table():
+    start = tf.lookup.KeyValueTensorInitializer([1, 2], [1.0, 2.0 + RANK])
+    table = tf.lookup.StaticHashTable(start, 0.0)
+    with_layer(keras.layers.Lambda(lambda x: table.lookup(tf.cast(x, tf.int32)), [3]))
+
+
+def old_keras():
+    model = network()
+    with mock.patch.object(keras, "__version__", "3.0.5"):
+        fit(model)
+
+
+def changed_keras():
+    model = network()
+    del model._initial_epoch
+    fit(model)
+
+
+class Sorting(keras.layers.Layer):
+    def call(self, x):
+        return tf.sort(tf.tile(x, [1, 20_000]), axis=0)[:, :3]
+
+
 MISTAKES = {
+    "arrays": lambda: fit(network(), own_rows()),
+    "a dataset": lambda: fit(network(), tf.data.Dataset.from_tensors((own_rows(), Y)), None),
+    "shuffled data of its own": lambda: fit(
+        network(), tf.data.Dataset.from_tensor_slices((own_rows(), Y)).shuffle(8).batch(8), None
+    ),
+    "a late difference": late_difference,
+    "vocabularies": lambda: with_layer(
+        keras.layers.IntegerLookup(vocabulary=[*range(2 + RANK)], output_mode="count"),
+        X.astype("int64"),
+    ),
+    "tables": own_table,
+    "old Keras": old_keras,
+    "changed Keras": changed_keras,
+    "eager": lambda: with_layer(keras.layers.Dense(1), run_eagerly=True),
+    "undivided": lambda: with_layer(Sorting(name="sorter")),
     "shapes": lambda: fit(network(units=2 + RANK)),
     "types": lambda: fit(network(dtype="float64" if RANK else "float32")),
     "layers": lambda: fit(network(activation="relu" if RANK else "tanh")),
@@ -60,7 +119,7 @@ MISTAKES = {
     "no model": lambda: fit(X),
     "strategy": under_a_strategy,
     "jax": on_jax,
-    "drift": lambda: fit(network(kind=NoisyStep)),
+    "constants": lambda: fit(network(kind=NoisyStep)),
     "unseeded shuffle": unseeded_shuffle,
     "calls": lambda: distributed.evaluate(network(), X, Y) if RANK else fit(network()),
 }
@@ -69,6 +128,6 @@ told = {}
 for name, mistake in MISTAKES.items():
     try:
         mistake()
-    except treadle.BadRequest as error:
+    except treadle.Error as error:
         told[name] = str(error)
 print("told", json.dumps(told))

@@ -16,7 +16,7 @@ import tensorflow as tf
 from treadle import distributed, records
 from treadle.distributed._group.joining import group
 from treadle.distributed._keras import backups
-from treadle.distributed._keras.step import Step
+from treadle.distributed._keras.step import DividedStep
 
 keras = tf.keras
 FOLDER = Path(sys.argv[1])
@@ -66,12 +66,14 @@ class Clipped(keras.Sequential):
         return logs
 
 
-def network(kind=keras.Sequential, optimizer=None):
+def network(kind=keras.Sequential, optimizer=None, drops=True):
     keras.utils.set_random_seed(1)
     units = 8 + ("DIFFERS" in os.environ and os.environ["TREADLE_ATTEMPT"] != "0")
-    model = kind(
-        [keras.Input([4]), keras.layers.Dense(units, "tanh"), keras.layers.Dense(1, "sigmoid")]
-    )
+    layers = keras.layers
+    # A bias before batch normalisation has a gradient of rounding errors, which Adam magnifies.
+    hidden = [layers.Dense(units, "tanh", use_bias=False), layers.BatchNormalization(momentum=0.8)]
+    hidden += [layers.Dropout(0.2)] * drops
+    model = kind([keras.Input([4]), *hidden, layers.Dense(1, "sigmoid")])
     model.compile(
         optimizer or keras.optimizers.Adam(0.05),
         "binary_crossentropy",
@@ -128,14 +130,15 @@ def dataset():
 def shards():
     rows = tf.data.Dataset.from_tensor_slices((X[:180], Y[:180]))
     workers = distributed.TaskSpec().num_workers if distributed.TaskSpec() else 1
-    prepare = Step.prepare
+    prepare = DividedStep.prepare
 
     def prepare_unless_struck(*arguments):
         blows.reach("shards before any step")
         return prepare(*arguments)
 
-    with mock.patch.object(Step, "prepare", prepare_unless_struck):
-        return fit("shards", network(), distributed.shard(rows).batch(30 // workers), epochs=3)
+    with mock.patch.object(DividedStep, "prepare", prepare_unless_struck):
+        model = network(drops=False)  # a row's place in the batch is not the one that it has alone
+        return fit("shards", model, distributed.shard(rows).batch(30 // workers), epochs=3)
 
 
 def streamed():
