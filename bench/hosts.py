@@ -1,12 +1,19 @@
 """Runs the workers of a group, on one host or each in a network namespace of its own."""
 
+import collections
+import contextlib
+import fcntl
 import itertools
 import json
 import os
+import select
+import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +45,38 @@ def enter_private_network() -> None:
         unshare = ["unshare", "--map-root-user", "--net", "--mount"]
         words = Path("/proc/self/cmdline").read_text().split("\0")[:-1]
         os.execvp("unshare", [*unshare, "sh", "-ec", _NETWORK, "sh", *words])
+
+
+@contextlib.contextmanager
+def delay(seconds: float) -> Iterator[None]:
+    """Holds each packet between the first two hosts for so long, as the kernel may lack netem."""
+    set_interface, plain_packets = 0x400454CA, 0x1001
+    ends = [os.open("/dev/net/tun", os.O_RDWR) for _ in range(2)]
+    for end, own, other in zip(ends, HOSTS, HOSTS[1::-1]):
+        fcntl.ioctl(end, set_interface, struct.pack("16sH", b"delayed", plain_packets))
+        script = f"""ip link set delayed netns {own}; ip -n {own} link set delayed mtu 65000 up
+            ip -n {own} route add {other} dev delayed src {own}"""
+        subprocess.run(["sh", "-ec", script], check=True)
+    is_over = threading.Event()
+
+    def relay() -> None:
+        held: collections.deque[tuple[float, int, bytes]] = collections.deque()
+        while not is_over.is_set():
+            patience = max(held[0][0] - time.monotonic(), 0) if held else 0.1
+            for end in select.select(ends, [], [], patience)[0]:
+                held.append((time.monotonic() + seconds, sum(ends) - end, os.read(end, 1 << 16)))
+            while held and held[0][0] <= time.monotonic():
+                os.write(*held.popleft()[1:])
+
+    relaying = threading.Thread(target=relay)
+    relaying.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        relaying.join()
+        for end in ends:
+            os.close(end)
 
 
 def turns(workers: int) -> int:

@@ -5,7 +5,8 @@ WAY is "treadle", "strategy" (with tf-keras) or "alone". BATCH is the global bat
 
 import contextlib
 import json
-import resource
+import os
+import re
 import statistics
 import sys
 import time
@@ -14,7 +15,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from treadle import _iterator_deletion, distributed
+from treadle import distributed
+from treadle._agent import agent
 from treadle.distributed._group import native
 from treadle.distributed._keras.step import plans_of
 
@@ -24,44 +26,60 @@ keras = tf.keras
 _STEPS_AN_EPOCH = {"resnet": 1, "tiny": 500, "transformer": 5, "lstm": 10, "convolutional": 10}
 
 
-def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+def memory_bytes(kind: str) -> int:
+    return int(re.findall(rf"{kind}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) << 10
+
+
+def note_steps(model: Any) -> list[float]:
+    """On one core, plain Keras can wait seconds for tf.data at an epoch's end, which is no step."""
+    beginnings = []
+    model.make_train_function()
+    function = model.train_function
+
+    def noting(iterator: Any) -> Any:
+        beginnings.append(time.perf_counter())
+        return function(iterator)
+
+    model.train_function = noting
+    return beginnings
 
 
 def measure(name: str, way: str, batch: int, steps: int) -> dict[str, float]:
-    # On one core, plain Keras can stand still for seconds at each epoch's end, which is no step.
-    _iterator_deletion.install()
     keras.utils.set_random_seed(1)
+    if "BATCH_STATISTICS" in os.environ:  # there is no agent here to say so
+        agent.briefing()["batch_statistics"] = os.environ["BATCH_STATISTICS"]
     strategy = tf.distribute.MultiWorkerMirroredStrategy() if way == "strategy" else None
     with strategy.scope() if strategy else contextlib.nullcontext():
         model = networks.build(name)
     an_epoch = _STEPS_AN_EPOCH.get(name, 20)
     x, y = networks.rows_for(name, model, batch * an_epoch)
 
-    ends, memory, sent, faults = [], [], [], []
+    ends, memory, peaks, sent = [], [], [], []
 
     def note_epoch(epoch: int, logs: Any) -> None:
         ends.append(time.perf_counter())
-        memory.append(resident_bytes())
+        memory.append(memory_bytes("VmRSS"))
         sent.append(native.bytes_sent() if way == "treadle" else 0)
-        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
+        peaks.append(memory_bytes("VmHWM"))
+        Path("/proc/self/clear_refs").write_text("5")  # so that each epoch has a peak of its own
 
     if way != "strategy":
         distributed.barrier()  # so that they compete for the cores from start to end
     fit = distributed.fit if way == "treadle" else type(model).fit
     callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=note_epoch)]
     epochs = 1 + steps // an_epoch
+    beginnings = note_steps(model) if way == "alone" and an_epoch > 1 else []
     began = time.perf_counter()
     history = fit(model, x, y, batch_size=batch, epochs=epochs, verbose=0, callbacks=callbacks)
     return {
-        "step": statistics.median(np.diff(ends)) / an_epoch,
+        "step": statistics.median(np.diff(beginnings) if beginnings else np.diff(ends) / an_epoch),
         "mean": (ends[-1] - ends[0]) / steps,
         "first epoch": ends[0] - began,
         "first loss": history.history["loss"][0],
         "rounds": 1 + plans_of(model)[0].calls if way == "treadle" else 0,
         "sent": (sent[-1] - sent[0]) / steps,
-        "faults": (faults[-1] - faults[0]) / steps,
-        "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+        "peak": max(peaks),
+        "activations": peaks[-1] - memory[-1],
         "growth": memory[-1] - memory[len(memory) // 10],
         "gradients": model.count_params() * 4,
     }

@@ -47,7 +47,7 @@ _BODIES: dict[str, Callable[[], Any]] = {
     "lstm": _lstm,
     "wide": lambda: _dense(784, 2048, 2048),
     "tiny": lambda: _dense(64, 64),
-    "resnet": lambda: keras.applications.ResNet50(False, None, None, (224, 224, 3), "avg"),
+    "resnet": lambda: keras.applications.ResNet50(False, None, None, (128, 128, 3), "avg"),
 }
 
 

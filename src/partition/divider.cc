@@ -325,13 +325,10 @@ bool Divider::pass_partial_sums(Call& call) {
 bool Divider::pass_estimates(Call& call) {
   const auto estimate = std::ranges::find(call.operands, Layout::estimate, &Tensor::layout);
   if (estimate == call.operands.end() || !call.is_pure ||
-      !(call.has_own_statistics || call.has(kAdditive)) ||
-      !std::ranges::all_of(call.results, [](auto* result) { return is_floating(result->type); })) {
+      !(call.has_own_statistics || call.has(kAdditive)))
     return false;
-  }
   Ports inputs;
-  for (Tensor* operand : call.operands)
-    inputs.push_back(operand->layout == Layout::estimate ? operand->port : whole(*operand));
+  for (Tensor* operand : call.operands) inputs.push_back(uncut(*operand));
   Node* made = copy(call, inputs, false);
   for (Tensor* result : call.results)
     place(*result, Layout::estimate, {made, result->index}, (*estimate)->cut);
@@ -349,9 +346,7 @@ Node* Divider::run_cut(Call& call, int label, const Split& split) {
     } else if (axis >= 0 && !(broadcasts && operand->shape && operand->shape->at(axis).is(1))) {
       inputs.push_back(cut(*operand, {axis, split}, broadcasts, rank));
     } else {
-      inputs.push_back(operand->layout == Layout::estimate && call.has_own_statistics
-                           ? operand->port
-                           : whole(*operand));
+      inputs.push_back(uncut(*operand));
     }
   }
   return copy(call, inputs, true);

@@ -122,6 +122,10 @@ class Divider {
   void prefer_cut(const Call& call, Tensor& result);
 
   // layouts.cc
+  /// The whole tensor as this worker's rows are to see it.
+  Port uncut(Tensor& tensor) {
+    return tensor.layout == Layout::estimate ? tensor.port : whole(tensor);
+  }
   bool can_repeat(const Tensor& tensor) const;
   Port gather(Tensor& tensor);
   Port gather_rows(Port rows, Port count);

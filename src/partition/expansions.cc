@@ -11,7 +11,7 @@ constexpr int kPhilox = 1;
 /// TensorFlow's kernels set aside so many of Philox's blocks for each number.
 constexpr int kBlocksForANumber = 256;
 
-constexpr std::int64_t kManyRows = 256, kLeastWidth = 256;
+constexpr std::int64_t kManyRows = 1024, kLeastWidth = 256;
 
 StaticShape shape_of(Port port) {
   const auto& shapes = port.node->shapes;
@@ -99,7 +99,7 @@ bool is_faster_transposed(const Node& node) {
   const auto rows = shape_of(node.inputs[0]), matrix = shape_of(node.inputs[1]);
   if (!rows || !matrix || matrix->size() != 2 || rows->size() != 2) return false;
   const auto count = rows->at(0) < 0 ? kManyRows : rows->at(0);
-  return std::ranges::min(*matrix) >= std::max<std::int64_t>(4 * count, kLeastWidth);
+  return matrix->at(0) >= count && matrix->at(1) >= kLeastWidth;
 }
 
 class Expander {

@@ -37,6 +37,8 @@ Port Divider::whole(Tensor& tensor) {
                     0};
   } else if (tensor.layout == Layout::cut) {
     tensor.whole = gather(tensor);
+  } else if (tensor.layout == Layout::estimate && !is_floating(tensor.type)) {
+    tensor.whole = first_workers(tensor.port);
   } else {
     const Port own =
         tensor.layout == Layout::estimate ? weighed(tensor.port, tensor.cut.split) : tensor.port;
@@ -113,7 +115,7 @@ Port Divider::cut(Tensor& tensor, const Cut& cut, bool broadcasts, int rank) {
   if (tensor.type == Type::variant) {
     return own = {add.add_as_it_is({.op = std::string(kImpossible), .types = {tensor.type}}), 0};
   }
-  const Port all = whole(tensor);
+  const Port all = uncut(tensor);
   if (tensor.fits(cut) && split.is_contiguous()) {
     const Segment& segment = split.segments[0];
     const Extent begin = segment.rows.begin * segment.inner;
@@ -132,7 +134,7 @@ Port Divider::cut(Tensor& tensor, const Cut& cut, bool broadcasts, int rank) {
 Port Divider::make_part(Tensor& tensor, const Cut& cut, int rank) {
   Call* call = tensor.call;
   const bool was_made_whole =
-      tensor.whole && tensor.layout != Layout::partial && tensor.layout != Layout::estimate;
+      tensor.layout == Layout::estimate || (tensor.whole && tensor.layout != Layout::partial);
   if (call == nullptr || call->rule == nullptr || !call->is_pure || !was_made_whole ||
       !tensor.fits(cut) || depth_of_parts_ == kDeepestPart) {
     return {};

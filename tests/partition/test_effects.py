@@ -59,17 +59,17 @@ def test_large_gradients_travel_in_buckets_and_a_loop_adds_up_once(dividing, tf)
     assert (divided.plan.calls, divided.plan.gathered) == (3, [])
 
 
-def test_rows_of_a_table_travel_alone_only_if_they_are_fewer(dividing, tf):
-    for rows, are_gathered in [(8, False), (100_000, True)]:
-        table = tf.Variable(tf.zeros([rows, 3]))
+@pytest.mark.parametrize(("rows", "are_gathered"), [(8, False), (100_000, True)])
+def test_rows_of_a_table_travel_alone_only_if_they_are_fewer(dividing, tf, rows, are_gathered):
+    table = tf.Variable(tf.zeros([rows, 3]))
 
-        def step(x, table=table):
-            places = tf.cast(tf.abs(x[:, 0]), tf.int32)
-            return table.scatter_add(tf.IndexedSlices(x, places))[:8]
+    def step(x):
+        places = tf.cast(tf.abs(x[:, 0]), tf.int32)
+        return table.scatter_add(tf.IndexedSlices(x, places))[:8]
 
-        divided = divide(dividing, step, 6)
-        divided.assert_same([X], (4, 2))
-        assert bool(divided.plan.gathered) == are_gathered
+    divided = divide(dividing, step, 6)
+    divided.assert_same([X], (4, 2))
+    assert bool(divided.plan.gathered) == are_gathered
 
 
 def test_a_seeded_op_with_a_state_draws_what_it_does_alone(dividing, tf):

@@ -86,7 +86,7 @@ def test_mistakes_are_named_on_every_worker(cli):
     batches, eager, undivided = done.status["warnings"]
     assert "give each shuffle a seed" in batches
     assert "no faster than one process" in eager
-    assert "% of the step is in the layer sorter" in undivided
+    assert "% of the step is in the layer roller" in undivided
 
 
 def test_a_step_takes_one_round_and_batch_statistics_may_be_each_workers_own(cli):

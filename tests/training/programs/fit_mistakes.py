@@ -72,7 +72,7 @@ def with_layer(layer, x=X, **settings):
 def own_table():
     start = tf.lookup.KeyValueTensorInitializer([1, 2], [1.0, 2.0 + RANK])
     table = tf.lookup.StaticHashTable(start, 0.0)
-    with_layer(keras.layers.Lambda(lambda x: table.lookup(tf.cast(x, tf.int32)), [3]))
+    with_layer(keras.layers.Lambda(lambda x: table.lookup(tf.cast(x, tf.int32)), (3,)))
 
 
 def old_keras():
@@ -87,9 +87,9 @@ def changed_keras():
     fit(model)
 
 
-class Sorting(keras.layers.Layer):
+class Rolling(keras.layers.Layer):
     def call(self, x):
-        return tf.sort(tf.tile(x, [1, 20_000]), axis=0)[:, :3]
+        return tf.roll(tf.tile(x, [1, 20_000]), 1, axis=0)[:, :3]
 
 
 MISTAKES = {
@@ -107,7 +107,7 @@ MISTAKES = {
     "old Keras": old_keras,
     "changed Keras": changed_keras,
     "eager": lambda: with_layer(keras.layers.Dense(1), run_eagerly=True),
-    "undivided": lambda: with_layer(Sorting(name="sorter")),
+    "undivided": lambda: with_layer(Rolling(name="roller")),
     "shapes": lambda: fit(network(units=2 + RANK)),
     "types": lambda: fit(network(dtype="float64" if RANK else "float32")),
     "layers": lambda: fit(network(activation="relu" if RANK else "tanh")),
