@@ -1,4 +1,4 @@
-"""distributed.fit beside plain Keras, MultiWorkerMirroredStrategy and workers that exchange nothing.
+"""distributed.fit beside plain Keras, TensorFlow's strategy and workers that exchange nothing.
 
 `bench/run fit gains`, `wide`, `small`, `table`, `resnet` or `distant` measures one part; a number
 after that, so many workers. Each process has one core, which four workers must share in pairs.

@@ -10,15 +10,15 @@ import re
 import statistics
 import sys
 import time
+import types
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from treadle import distributed
-from treadle._agent import agent
 from treadle.distributed._group import native
-from treadle.distributed._keras.step import plans_of
+from treadle.distributed._keras import step
 
 from training import networks
 
@@ -47,7 +47,8 @@ def note_steps(model: Any) -> list[float]:
 def measure(name: str, way: str, batch: int, steps: int) -> dict[str, float]:
     keras.utils.set_random_seed(1)
     if "BATCH_STATISTICS" in os.environ:  # there is no agent here to say so
-        agent.briefing()["batch_statistics"] = os.environ["BATCH_STATISTICS"]
+        told = {"batch_statistics": os.environ["BATCH_STATISTICS"]}
+        vars(step)["agent"] = types.SimpleNamespace(briefing=lambda: told)
     strategy = tf.distribute.MultiWorkerMirroredStrategy() if way == "strategy" else None
     with strategy.scope() if strategy else contextlib.nullcontext():
         model = networks.build(name)
@@ -76,7 +77,7 @@ def measure(name: str, way: str, batch: int, steps: int) -> dict[str, float]:
         "mean": (ends[-1] - ends[0]) / steps,
         "first epoch": ends[0] - began,
         "first loss": history.history["loss"][0],
-        "rounds": 1 + plans_of(model)[0].calls if way == "treadle" else 0,
+        "rounds": 1 + step.plans_of(model)[0].calls if way == "treadle" else 0,
         "sent": (sent[-1] - sent[0]) / steps,
         "peak": max(peaks),
         "activations": peaks[-1] - memory[-1],

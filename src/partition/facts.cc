@@ -44,7 +44,7 @@ Contents combined(const Site& site, const Arithmetic& combine) {
 
 /// For arithmetic that says little of symbols.
 template <typename OfConstants>
-Arithmetic on_constants(OfConstants combine, Arithmetic otherwise) {
+Arithmetic on_constants(OfConstants combine, const Arithmetic& otherwise) {
   return [=](const Extent& left, const Extent& right) {
     const auto first = left.constant(), second = right.constant();
     return first && second ? Extent(combine(*first, *second)) : otherwise(left, right);

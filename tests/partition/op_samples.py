@@ -237,12 +237,11 @@ DIVIDED = {
     "Conv3D Conv3DBackpropInputV2 Conv3DBackpropFilterV2": lambda x, y: gradient(
         lambda x, w: nn.conv3d(x, w, ONES, "SAME"), volume(x), fixed(1, 2, 2, 3, 2)
     ),
-    "DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput DepthwiseConv2dNativeBackpropFilter BatchToSpaceND SpaceToBatchND": lambda x, y: (
-        gradient(
-            lambda x, w: nn.depthwise_conv2d(x, w, ONES[:4], "SAME", dilations=[2, 1]),
-            image(x),
-            fixed(2, 2, 3, 2),
-        )
+    "DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput "
+    "DepthwiseConv2dNativeBackpropFilter BatchToSpaceND SpaceToBatchND": lambda x, y: gradient(
+        lambda x, w: nn.depthwise_conv2d(x, w, ONES[:4], "SAME", dilations=[2, 1]),
+        image(x),
+        fixed(2, 2, 3, 2),
     ),
     "AdjustContrastv2 AdjustHue AdjustSaturation": lambda x, y: [
         raw.AdjustContrastv2(images=image(x), contrast_factor=2.0),
@@ -272,7 +271,9 @@ DIVIDED = {
     ),
     "LRN LRNGrad": lambda x, y: gradient(lambda x: nn.local_response_normalization(x, 1), image(x)),
     "ResizeArea": lambda x, y: tf.image.resize(image(x), [2, 2], "area"),
-    "ResizeBicubic ResizeBicubicGrad ResizeBilinear ResizeBilinearGrad ResizeNearestNeighbor ResizeNearestNeighborGrad ScaleAndTranslate ScaleAndTranslateGrad": lambda x, y: [
+    "ResizeBicubic ResizeBicubicGrad ResizeBilinear ResizeBilinearGrad "
+    "ResizeNearestNeighbor ResizeNearestNeighborGrad ScaleAndTranslate "
+    "ScaleAndTranslateGrad": lambda x, y: [
         gradient(lambda x, way=way: tf.image.resize(x, [5, 3], way), image(x))
         for way in ("bicubic", "bilinear", "nearest", "lanczos3")
     ],
@@ -353,15 +354,16 @@ DIVIDED = {
             ),
         ]
     ],
-    "StatelessRandomGammaV2 StatelessRandomGammaV3 StatelessRandomPoisson StatelessTruncatedNormalV2": lambda x, y: [
+    "StatelessRandomGammaV2 StatelessRandomGammaV3 StatelessRandomPoisson "
+    "StatelessTruncatedNormalV2": lambda x, y: [
         x + raw.StatelessRandomGammaV2(shape=tf.shape(x), seed=[1, 2], alpha=2.0),
         noise(tf.random.stateless_gamma, x, alpha=2.0),
         noise(tf.random.stateless_poisson, x, lam=2.0),
         noise(tf.random.stateless_truncated_normal, x),
     ],
-    "While EmptyTensorList TensorListReserve TensorListPushBack TensorListPopBack TensorListSetItem TensorListGetItem TensorListStack TensorListLength": lambda x, y: (
-        gradient(recurrence, x, fixed(6, 6))
-    ),
+    "While EmptyTensorList TensorListReserve TensorListPushBack "
+    "TensorListPopBack TensorListSetItem TensorListGetItem TensorListStack "
+    "TensorListLength": lambda x, y: gradient(recurrence, x, fixed(6, 6)),
     "TensorListFromTensor TensorListElementShape TensorListResize": lambda x, y: listed(x),
     "If OptionalFromValue OptionalGetValue OptionalNone": lambda x, y: gradient(
         branched, x, fixed(6, 6)
@@ -384,7 +386,8 @@ DIVIDED = {
 
 #: These need all rows.
 GATHERING = {
-    "AsString RegexFullMatch StaticRegexFullMatch StaticRegexReplace StringJoin StringLength StringLower StringStrip StringUpper": lambda x, y: [
+    "AsString RegexFullMatch StaticRegexFullMatch StaticRegexReplace "
+    "StringJoin StringLength StringLower StringStrip StringUpper": lambda x, y: [
         tf.strings.regex_full_match(text(x), "1"),
         tf.strings.regex_full_match(text(x), tf.constant("2")),
         tf.strings.length(
@@ -397,7 +400,8 @@ GATHERING = {
             )
         ),
     ],
-    "StringToHashBucket StringToHashBucketFast StringToHashBucketStrong StringToNumber": lambda x, y: [
+    "StringToHashBucket StringToHashBucketFast StringToHashBucketStrong "
+    "StringToNumber": lambda x, y: [
         tf.strings.to_hash_bucket(text(x), 9),
         tf.strings.to_hash_bucket_fast(text(x), 9),
         tf.strings.to_hash_bucket_strong(text(x), 9, [1, 2]),

@@ -117,7 +117,7 @@ class Divided:
         self._variables = [*self.traced.variables, draws]
 
     def run(self, arguments, *counts):
-        """Each worker's results and variables. `counts` are the workers', for each number of rows."""
+        """Each worker's results and variables. `counts` are theirs, for each number of rows."""
         global _meeting
         size = len(counts[0])
         _meeting = _Meeting(size)

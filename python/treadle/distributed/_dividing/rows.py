@@ -8,6 +8,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from treadle._errors import BadRequest
+
+_NOTHING = (
+    type(None),
+    tf.experimental.Optional,
+    tf.OptionalSpec,
+    type(tf.type_spec_from_value(None)),
+)
 _COLUMNS = (tf.Tensor, tf.SparseTensor, tf.RaggedTensor)
 
 
@@ -26,7 +34,14 @@ def with_columns(structure: Any, columns: Iterable[Any]) -> Any:
     given = iter(columns)
 
     def replace(leaf: Any) -> Any:
-        return next(given) if isinstance(leaf, _COLUMNS) or specs_of(leaf) else None
+        if isinstance(leaf, _COLUMNS) or specs_of(leaf):
+            return next(given)
+        if not isinstance(leaf, _NOTHING):
+            raise BadRequest(
+                f"a batch holds a {type(leaf).__name__}, whose rows cannot be told",
+                "give the model dense, ragged or sparse tensors, and make it of those in the step",
+            )
+        return None
 
     return tf.nest.map_structure(replace, structure)
 

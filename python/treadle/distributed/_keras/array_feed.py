@@ -107,10 +107,9 @@ class ArrayFeed(WholeFeed):
         return self._later.popleft() if self._later else None
 
     def _cut(self, element: Any, rank: int, size: int) -> Batch:
-        return Batch(
-            tf.constant(element),
-            layouts.cut_evenly((Column(element.shape, ("whole",)),), rank, size),
-        )
+        layout = layouts.cut_evenly((Column(element.shape, ("whole",)),), rank, size)
+        with tf.device("CPU:0"):
+            return Batch(tf.constant(element), layout)
 
     def _digest(self, element: Any) -> int:
         return 0 if element is None else zlib.crc32(element) | 1 << 32

@@ -25,7 +25,8 @@ SAME_DATA = (
     "distributed.shard or shard_files"
 )
 _END = 0  # the digest of no batch
-_NOT_COMPARED = (0,) * 8
+BALLOT_SIZE = 8
+_NOT_COMPARED = (0,) * BALLOT_SIZE
 
 
 class Feed:

@@ -25,6 +25,7 @@ from treadle.distributed._keras import (
     callbacks,
     description,
     feeds,
+    heap,
     resuming,
 )
 from treadle.distributed._keras.array_feed import ArrayFeed
@@ -64,6 +65,7 @@ def _call(
         )
     team()
     _iterator_deletion.install()
+    heap.keep_freed_memory()
     original = getattr(keras.package.Model, name)
     signature = inspect.signature(original)
     calls: list[str] = []

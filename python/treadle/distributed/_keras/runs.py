@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -18,7 +19,7 @@ from treadle.distributed._keras import agreement, callbacks, description, weight
 from treadle.distributed._keras.adapted import Adapted
 from treadle.distributed._keras.array_feed import ArrayFeed
 from treadle.distributed._keras.eager_step import EagerStep
-from treadle.distributed._keras.feeds import Feed, ShardFeed
+from treadle.distributed._keras.feeds import BALLOT_SIZE, Feed, ShardFeed
 from treadle.distributed._keras.hooks import Keras
 from treadle.distributed._keras.step import DividedStep, Traces
 
@@ -54,7 +55,6 @@ class Run:
         # What the last step's vote has said of all workers.
         self._is_stopping = self._asks_after_a_step = self._has_callbacks = False
         self._has_stepped = False
-        self._adapted: Adapted
         feed.is_whole = bool(model.run_eagerly or tf.config.functions_run_eagerly())
 
     @contextlib.contextmanager
@@ -72,6 +72,7 @@ class Run:
             raise self._keras.changed(
                 f"ends a step without calling the model's {self.kind}_function"
             )
+        self._has_stepped = False
         if self._asks_after_a_step:
             return self._agree_on_stopping()
         wish = bool(getattr(self._model, self.stop_flag, False))
@@ -90,6 +91,10 @@ class Run:
         if group().rank == 0 and (metrics := _reporting.spelled(_reporting.scalars(logs or {}))):
             _reporting.send("evaluation", step=self._optimizer_steps(), metrics=metrics)
 
+    @functools.cached_property
+    def _adapted(self) -> Adapted:
+        return Adapted(self._keras, self._model, self._forget_traces)
+
     def _wish(self) -> bool:
         return self._wishes_to_stop or bool(getattr(self._model, self.stop_flag, False))
 
@@ -101,6 +106,7 @@ class Run:
     def _change_step(self) -> None:
         """A callback has changed the model, and asks Keras for a new function."""
         self._step, self._is_built = None, False
+        vars(self).pop("_adapted", None)
 
     def _forget_traces(self) -> None:
         """They hold vocabularies or statistics that have been replaced."""
@@ -120,7 +126,6 @@ class Run:
 
     def _build(self) -> bool:
         """Traces the step, and makes the model the chief's. False if there is no data."""
-        self._adapted = Adapted(self._keras, self._model, self._forget_traces)
         self._require_same_start()
         self._adapted.take_chiefs(self.name)
         return self._build_step()
@@ -176,30 +181,26 @@ class Run:
         if not self._is_built:
             self._team.together(self.name, self._build)
         step = self._step
-        feeds_numbers = 0
 
         def prepare() -> Any:
-            nonlocal feeds_numbers
-            feeds_numbers = 0
+            own = self._wish(), self._may_stop_at_a_step, bool(self._callbacks)
             if step is None:
-                return ()
+                return own
             step.undo()
             if (batch := self._next_batch()) is None:
-                return ()
+                return own
             numbers = step.prepare(batch, self._team.survives)
-            own = self._wish(), self._may_stop_at_a_step, bool(self._callbacks)
-            feeds_numbers = len(of_feed := self._feed.ballot())
-            return np.concatenate([[*own, *of_feed], numbers])
+            return np.concatenate([[*own, *self._feed.ballot()], numbers])
 
         sums = self._team.commit(f"a step of {self.name}", prepare, gate)
-        if step is None or not len(sums):
-            return False
-        told = sums[: _OWN_NUMBERS + feeds_numbers].tolist()
-        self._logs = step.apply(sums[len(told) :])
+        told = sums[: _OWN_NUMBERS + BALLOT_SIZE].tolist()
         self._is_stopping, self._asks_after_a_step, self._has_callbacks = map(
             bool, told[:_OWN_NUMBERS]
         )
         self._has_stepped = True
+        if step is None or len(told) == _OWN_NUMBERS:
+            return False
+        self._logs = step.apply(sums[len(told) :])
         if advances:
             self._feed.advance(told[_OWN_NUMBERS:])
         return True

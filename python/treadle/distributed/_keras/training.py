@@ -181,6 +181,8 @@ class TrainingRun(Run):
         self.notes["digests"] = dict(agreement.digests_agreed)
         if self.is_late and has_data:
             self._warm_up()
+        if self._call.notes and not has_data:
+            resuming.refuse("has no rows to trace its step with", "give every worker some rows")
         if self._call.notes:
             theirs = self._call.notes["digests"]
             # The topic of a step's constants names its trace, which a newcomer may not share.
@@ -279,8 +281,8 @@ class TrainingRun(Run):
 
     def _variables(self) -> dict[str, list[Any]]:
         listed = {
-            "weights": weights.distinct(self._model.weights),
-            "optimizer": weights.distinct(self._keras.optimizer_variables(self._model)),
+            "weights": weights.numeric(self._model.weights),
+            "optimizer": weights.numeric(self._keras.optimizer_variables(self._model)),
             "metrics": weights.metric_variables(self._model),
         }
         known = [each for own in listed.values() for each in own]

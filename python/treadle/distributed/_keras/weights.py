@@ -13,13 +13,16 @@ from treadle.distributed._group.joining import group
 from treadle.distributed._group.native import Call, Operation, Reduction
 
 
+def numeric(weights: Sequence[Any]) -> list[Any]:
+    """Keras 2 lists a vocabulary's table among its weights."""
+    return [
+        each for each in weights if hasattr(each, "dtype") and tf.as_dtype(each.dtype) != tf.string
+    ]
+
+
 def distinct(weights: Sequence[Any], known: Sequence[Any] = ()) -> list[Any]:
-    """The variables of numbers, once each. Keras 2 lists a vocabulary's table among its weights."""
-    found = {
-        id(each.handle): each
-        for each in weights
-        if hasattr(each, "dtype") and tf.as_dtype(each.dtype) != tf.string
-    }
+    """The numeric variables that are not known, once each."""
+    found = {id(each.handle): each for each in numeric(weights)}
     for each in known:
         found.pop(id(each.handle), None)
     return list(found.values())
