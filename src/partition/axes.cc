@@ -400,10 +400,9 @@ std::optional<Signature> axes::split(Site& site) {
 
 std::optional<Signature> axes::squeeze(Site& site) {
   const auto listed = site.node.list("squeeze_dims").packed(field::list::integers);
-  const auto shape = site.input(0).static_shape();
-  if (!shape || (listed.empty() && std::ranges::count(*shape, -1) > 0)) return {};
-  auto signature = listed.empty() ? keeping(site, [&](int axis) { return (*shape)[axis] != 1; })
-                                  : keeping_all_but(site, listed);
+  // With no axes named, a worker that has one row would lose that axis too.
+  auto signature = listed.empty() ? std::nullopt : keeping_all_but(site, listed);
+  if (!signature) return {};
   std::erase(signature->outputs[0].labels, kNoLabel);
   return signature;
 }

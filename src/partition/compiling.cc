@@ -90,6 +90,7 @@ void outline_compiled_runs(Graph& graph, Function& function) {
         if (calls.contains(earlier->owner)) earlier = calls.at(earlier->owner);
         if (std::ranges::count(call.after, earlier) == 0) call.after.push_back(earlier);
       }
+      call.reads.insert(node->reads.begin(), node->reads.end());
       call.writes.insert(node->writes.begin(), node->writes.end());
     }
     if (is_compiled) {

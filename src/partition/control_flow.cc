@@ -23,15 +23,19 @@ struct Divider::Carried {
 };
 
 /// An optimizer's update in a branch needs whole gradients. If they are made so outside it, the
-/// branch can wait until the step is committed.
+/// branch can wait until the step is committed. A branch that writes a summary may be taken by the
+/// chief alone, so it too must hold no exchange.
 bool Divider::stays_whole(Call& call) {
   const auto is_costly = [](const Node& node) {
     const auto rule = rules_by_op().find(node.op);
     return rule != rules_by_op().end() && rule->second->has(kCostly);
   };
+  const auto logs = [](const Node& node) { return node.op.ends_with("Summary"); };
+  const bool is_for_effect = any_node(call.node, updates_variable) || any_node(call.node, logs);
   if (call.rule != nullptr && cuts_containers_ &&
-      (!any_node(call.node, updates_variable) || any_node(call.node, is_costly)))
+      (!is_for_effect || any_node(call.node, is_costly))) {
     return false;
+  }
   for (Tensor*& operand : call.operands) {
     Tensor& copied = new_tensor(*operand);
     copied.has_rows = operand->has_rows;

@@ -155,6 +155,12 @@ class Expander {
     if (node.op == "FusedBatchNormGradV3" && node.flag("is_training")) {
       return Normalization(build, node, node.inputs[1]).backward(node);
     }
+    if (node.op == "Squeeze" && node.list("squeeze_dims").packed(field::list::integers).empty()) {
+      const auto shape = node.shapes.empty() ? StaticShape{} : node.shapes[0];
+      if (shape && std::ranges::count(*shape, -1) == 0) {
+        return Ports{build("Reshape", {node.inputs[0], build.integers(*shape)})};
+      }
+    }
     if (is_faster_transposed(node)) {
       const Port product =
           build("MatMul", {node.inputs[1], node.inputs[0]}, {{"transpose_b", true}});

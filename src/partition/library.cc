@@ -240,7 +240,8 @@ class Writer {
     for (const auto& output : graph_.outputs_of(*node)) {
       ports_[{node, index++}] = format("{}:{}", name, output.name);
     }
-    if (node->writes.empty() && !node->exchanges) return;
+    // A read is one too, or what follows a loop or a branch would not wait for those within it.
+    if (node->reads.empty() && node->writes.empty() && !node->exchanges) return;
     const auto effect = format("effect_{}", names_.size());
     definition_.add_entry(field::function::control_results, effect, name);
     signature_.add(field::op::control_outputs, effect);

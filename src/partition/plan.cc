@@ -33,17 +33,19 @@ void list_what_matters(const Function& step, Plan& plan) {
   for (const Port result : step.results) roots.push_back(result.node);
   std::ranges::copy_if(step.nodes, std::back_inserter(roots),
                        [](const Node* node) { return any_node(*node, updates_variable); });
-  std::set<const Node*> seen, used;
+  std::map<const Node*, int> unused;
+  for (const Node* argument : step.arguments) unused.emplace(argument, unused.size());
+  std::set<const Node*> seen;
   for (Node* needed : needed_by(roots, seen)) {
-    for (const Port input : needed->inputs) used.insert(input.node);
+    for (const Port input : needed->inputs) {
+      if (const auto place = unused.extract(input.node))
+        plan.inputs_that_matter.push_back(place.mapped());
+    }
     for_each_node({.nodes = {needed}}, [&](const Node& node) {
       if (node.op != "Const" || name_of(node.types[0]).empty()) return;
       const auto value = node.at("value").bytes;
       plan.constants.push_back({node.name, XXH3_64bits(value.data(), value.size())});
     });
-  }
-  for (int index = 0; index < std::ssize(step.arguments); ++index) {
-    if (used.contains(step.arguments[index])) plan.inputs_that_matter.push_back(index);
   }
 }
 

@@ -33,7 +33,7 @@ struct Plan {
   /// The numeric constants and the inputs on which the results and the variables depend. They must
   /// be the same on every worker.
   std::vector<Constant> constants;
-  std::vector<int> inputs_that_matter;
+  std::vector<int> inputs_that_matter;  ///< in the order of their first such use
   struct Table {
     int input;
     Type key, value;

@@ -55,7 +55,7 @@ constexpr Rule kRules[] = {
     // Images
     {"Conv Conv2D Conv3D DepthwiseConv2dNative",  "n., = -> n.", kCostly},
     {"Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput",
-                                                  "#n., =, n. -> n.", kCostly},
+                                                  "#n___., =, n. -> n.", kCostly},
     {"Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter",
                                                   "n., =, n. -> .", kCostly},
     {"AdjustContrastv2 AdjustHue AdjustSaturation AvgPool AvgPool3D DepthToSpace "

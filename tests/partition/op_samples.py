@@ -437,5 +437,13 @@ GATHERING = {
         lambda at, z: (at + 1, tf.transpose(z) + 1),
         (0, tf.matmul(flat(x), flat(y), transpose_b=True)),
     )[1],
+    "all axes of size 1 removed": lambda x, y: tf.squeeze(x[:, :1, :1]) * 2,
+    "a convolution's sizes without the rows": lambda x, y: raw.Conv2DBackpropInput(
+        input_sizes=[4, 2],
+        filter=fixed(1, 1, 2, 3),
+        out_backprop=image(x),
+        strides=ONES[:4],
+        padding="SAME",
+    ),
     "Python": lambda x, y: tf.numpy_function(lambda x: x[::-1], [x], tf.float32) * y,
 }

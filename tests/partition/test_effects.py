@@ -43,6 +43,17 @@ def test_an_update_in_a_branch_waits_for_the_vote(dividing, tf):
     assert (divided.plan.calls, divided.plan.written_early) == (0, [])
 
 
+def test_an_update_waits_for_the_reads_in_a_branch_before_it(dividing, tf):
+    weights = tf.Variable(tf.range(4.0))
+
+    def step(x):
+        read = tf.cond(tf.reduce_sum(x) < 1e9, lambda: weights * 2, lambda: weights * 3)
+        weights.assign(tf.fill([4], 100.0))
+        return read
+
+    divide(dividing, step).assert_same([X], *[(2, 4)] * 5)
+
+
 def test_large_gradients_travel_in_buckets_and_a_loop_adds_up_once(dividing, tf):
     matrices = [tf.Variable(tf.fill([3, 400_000], 1e-3 * at)) for at in range(3)]
 

@@ -18,7 +18,14 @@ class SlowChief(keras.callbacks.Callback):
             time.sleep(float(os.environ.get("PAUSE", 0)))
 
 
-model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
+class Logging(keras.layers.Activation):
+    def call(self, inputs):
+        tf.summary.scalar("size", tf.reduce_mean(abs(inputs)))
+        tf.summary.histogram("inputs", inputs)
+        return inputs
+
+
+model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1), Logging("linear")])
 model.compile("sgd", "mse")
 callbacks = [
     keras.callbacks.ModelCheckpoint(f"{folder}/best.keras", save_best_only=True),
@@ -35,7 +42,7 @@ if distributed.is_chief():
     for name in ("best.keras", "3.weights.h5"):
         tf.io.gfile.copy(f"{folder}/{name}", name)
     assert b"treadle" not in open("best.keras", "rb").read()  # noqa: SIM115
-    best = keras.models.load_model("best.keras")
+    best = keras.models.load_model("best.keras", {"Logging": Logging})
     np.testing.assert_allclose(best.evaluate(x, 3 * x, verbose=0), history["val_loss"][-1], 1e-5)
     best.load_weights("3.weights.h5")
     np.testing.assert_array_equal(best.get_weights()[0], model.get_weights()[0])

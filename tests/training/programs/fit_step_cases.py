@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 from cases import case, descend, evaluate, fit, keras, keras_3_case, layers
-from small_problem import LABELS, ROWS, X, Y, network, row_table, stacked
+from small_problem import LABELS, ROWS, X, Y, batches, network, row_table, stacked
 from treadle import distributed
 
 
@@ -259,3 +259,38 @@ def collective_calls_in_the_step():
             }
 
     return fit(Model(squares), X[:43], Y[:43], batch_size=16)
+
+
+@case
+def a_callback_that_compiles_anew():
+    model = network(optimizer="sgd")
+
+    def compile_anew(epoch, logs):
+        model.compile("sgd", "mae")
+        model.make_train_function(force=True)
+
+    callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=compile_anew)]
+    return fit(model, batches(X, Y), validation_data=batches(X, Y), callbacks=callbacks)
+
+
+@case
+def an_eager_step_with_four_columns_and_parts_that_have_no_config():
+    class Rate(keras.optimizers.schedules.LearningRateSchedule):
+        def __call__(self, step):
+            return 0.1 / tf.cast(step + 1, tf.float32)
+
+    class Model(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense, self.unused = layers.Dense(1), layers.TextVectorization()
+
+        def train_step(self, data):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean((self.dense(data[0] * data[1]) - data[2] * data[3]) ** 2)
+            descend(self.optimizer, tape, loss, self.dense.trainable_weights)
+            return {"error": loss}
+
+    model = Model()
+    model.compile(keras.optimizers.SGD(Rate()), run_eagerly=True)
+    history = distributed.fit(model, batches(X, X, Y, Y), verbose=0)
+    return [history.history, model.dense.get_weights()]

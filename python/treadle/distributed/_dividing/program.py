@@ -80,7 +80,7 @@ class Program:
                     table_handle=handle, Tkeys=table["key"], Tvalues=table["value"]
                 )
                 listed.append(("a lookup table's vocabulary", int(rows.hashes(entries).sum())))
-        return listed
+        return [*listed, ("what it exchanges", self.plan.calls << 32 | self.plan.vote_size)]
 
     def prepare(self, arguments: Sequence[Any], layout: Layout, may_be_undone: bool) -> Any:
         """Returns the numbers that the workers must add up for `apply`."""

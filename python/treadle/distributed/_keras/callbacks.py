@@ -62,6 +62,11 @@ def may_stop_at_a_step(keras: Keras, callbacks: Sequence[Any], kind: str) -> boo
     )
 
 
+def logs_steps(keras: Keras, callbacks: Sequence[Any]) -> bool:
+    """Whether the summaries that a step makes are written."""
+    return any(each.update_freq != "epoch" for each in of_kinds(keras, callbacks, ["TensorBoard"]))
+
+
 def counters_of(callback: Any) -> dict[str, Any]:
     held = vars(callback)
     return {name: held[name] for name in COUNTERS if name in held and not callable(held[name])}

@@ -39,7 +39,10 @@ def of_call(keras: Keras, model: Any, arguments: Mapping[str, Any]) -> dict[str,
 
 def of_optimizer(optimizer: Any) -> dict[str, object]:
     """The chief's learning rate is copied with its variables, so it may differ."""
-    settings = optimizer.get_config() if optimizer else {}
+    try:
+        settings = optimizer.get_config() if optimizer else {}
+    except NotImplementedError:  # a schedule of the user's own; the step's constants are compared
+        settings = {}
     return {
         f"the optimizer's {name}": json.dumps(value, default=_name_of)
         for name, value in settings.items()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 import numpy as np
@@ -40,10 +39,6 @@ class EagerStep:
                 "the model runs eagerly, so every worker takes the whole of each step, and "
                 f"{self._name} is no faster than one process; compile it without run_eagerly"
             )
-        if not self._model.built:
-            x = self._keras.package.utils.unpack_x_y_sample_weight(self._data(batch))[0]
-            with contextlib.suppress(NotImplementedError):  # it has a step, and no `call`
-                self._model(x)
 
     def variables(self) -> list[Any]:
         model = self._model
@@ -56,8 +51,10 @@ class EagerStep:
     def prepare(self, batch: Batch, may_be_undone: bool) -> Any:
         if may_be_undone:
             self._before = [(each, tf.identity(each)) for each in self.variables()]
+        element = rows.with_columns(batch.element, rows.columns_of(batch.element))
+        data = self._feed.data_of(element, self._feed.further_columns())
         with alone.in_step(is_divided=False):
-            logs = getattr(self._model, f"{self._kind}_step")(self._data(batch))
+            logs = getattr(self._model, f"{self._kind}_step")(data)
         weights.copy_from_chief(self._name, self.variables())
         chiefs = team().wire.share(self._name, 0, lambda: [*map(np.asarray, tf.nest.flatten(logs))])
         leaves = [None if each is None else tf.constant(each) for each in chiefs]
@@ -82,7 +79,3 @@ class EagerStep:
 
     def forget(self) -> None:
         pass
-
-    def _data(self, batch: Batch) -> Any:
-        element = rows.with_columns(batch.element, rows.columns_of(batch.element))
-        return self._feed.data_of(element, self._feed.further_columns())

@@ -150,6 +150,8 @@ class Keras:
         def renew() -> None:
             make_own()
             stand_in.own, vars(model)[name] = self._part(model, name), stand_in
+            if "train_tf_function" in vars(model):  # Keras 2's TensorBoard takes it to be traced
+                vars(model)["train_tf_function"] = None
 
         def make(force: bool = False) -> Any:
             if force or vars(model)[name] is None:  # as after `compile`
@@ -264,12 +266,17 @@ class Keras:
 
     def learnt_by(self, layer: Any) -> dict[str, Any]:
         """What one of those layers holds outside its weights."""
+        import tensorflow as tf
+
         if isinstance(layer, self.package.layers.Normalization):
             return {name: self._part(layer, name) for name in ("mean", "variance") if layer.built}
         if isinstance(layer, self.package.layers.Discretization):
             boundaries = self._part(layer, "bin_boundaries")
             return {"bin_boundaries": [] if boundaries is None else list(boundaries)}
-        keys, values = self._part(layer, "lookup_table").export()
+        try:
+            keys, values = self._part(layer, "lookup_table").export()
+        except tf.errors.OpError:  # it has no vocabulary yet
+            return {}
         tokens, places = (values, keys) if layer.invert else (keys, values)
         learnt = {"tokens": tokens.numpy()[places.numpy().argsort()]}
         if layer.output_mode == "tf_idf":

@@ -29,7 +29,7 @@ EVALUATE = "distributed.evaluate"
 _SAME_CONSTANTS = (
     "a step may not depend on which worker takes it, and only weights, vocabularies and adapted "
     "statistics are copied from the chief; make this a weight, or call keras.utils.set_random_seed "
-    "before it is made"
+    "before it is made; what it prints from the batch, print on every worker"
 )
 #: A step's vote begins with so many numbers of the run's own.
 _OWN_NUMBERS = 3
@@ -48,6 +48,7 @@ class Run:
         self._callbacks = given
         self._team = team()
         self._step: DividedStep | EagerStep | None = None
+        self._traces: Traces | None = None
         self._is_built = False
         self._logs: Any = {}
         self._may_stop_at_a_step = callbacks.may_stop_at_a_step(keras, given, self.kind)
@@ -135,7 +136,9 @@ class Run:
         traces.restore({"signatures": agreement.from_chief(self.name, traces.signatures)})
         if (batch := self._next_batch()) is None:
             return False
-        if self._step is None:
+        if self._step is None or traces is not self._traces:  # as after a callback's `compile`
+            self._traces = traces
+            traces.has_summaries = callbacks.logs_steps(self._keras, self._callbacks)
             kind = EagerStep if self._feed.is_whole else DividedStep
             self._step = kind(self._keras, self._model, self.kind, self._feed, self.name)
         self._step.choose_anew()

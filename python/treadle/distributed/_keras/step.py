@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.ops import summary_ops_v2
 
 from treadle._agent import agent
 from treadle.distributed._dividing import plans, program, rows
@@ -35,6 +37,7 @@ class Traces:
         self.signatures: list[Signature] = []
         self.draws = program.new_draws()
         self.plans: list[plans.Plan] = []
+        self.has_summaries = False
 
     @staticmethod
     def of(keras: Keras, model: Any, kind: str) -> Traces:
@@ -176,7 +179,7 @@ class DividedStep:
             self._keras.count_step(self._model, self._kind)
             return logs
 
-        with alone.in_step(is_divided=True):
+        with alone.in_step(is_divided=True), _tracing_summaries(self._traces.has_summaries):
             return tf.function(step, autograph=False).get_concrete_function(*specs)
 
     def _warn_of_repeated_work(self, plan: plans.Plan) -> None:
@@ -193,6 +196,33 @@ class DividedStep:
             f"cannot be divided by rows, and {work / total:.0%} of the step is in {layer}; the "
             "result is right, but more workers make that part no faster"
         )
+
+
+@contextlib.contextmanager
+def _tracing_summaries(are_wanted: bool) -> Iterator[None]:
+    """Only the chief writes a step's summaries, but all must help to compute their values."""
+    if not are_wanted:
+        yield
+        return
+    # Each summary is then in a branch on every worker, whether or not its condition is a constant.
+    unused_writer, always = _summary_helpers()
+    has_writer, wanted = (
+        summary_ops_v2.has_default_writer(),
+        summary_ops_v2._summary_state.is_recording,
+    )
+
+    def records() -> Any:
+        is_wanted = has_writer and (wanted() if callable(wanted) else wanted is None or wanted)
+        return tf.logical_and(always, is_wanted)
+
+    writer = contextlib.nullcontext() if has_writer else unused_writer.as_default(step=0)
+    with writer, tf.summary.record_if(records):
+        yield
+
+
+@functools.cache
+def _summary_helpers() -> tuple[Any, Any]:
+    return tf.summary.create_file_writer("ram://treadle"), tf.Variable(True, trainable=False)
 
 
 def _common(first: Signature, second: Signature) -> Signature:
