@@ -75,7 +75,7 @@ def test_mistakes_are_named_on_every_worker(cli):
         "shuffled data of its own": ["the first batch of data on worker:1"],
         "vocabularies": ["float32[3, 1]", "but float32[4, 1]"],
         "tables": ["a lookup table's vocabulary"],
-        "old Keras": ["Keras 3.0.5 is too old", "install keras 3.3 or later"],
+        "old Keras": ["Keras 3.0.5 is too old", "install keras 3.8 or later"],
         "changed Keras": ["does not work with Keras", "has no Sequential._initial_epoch"],
         "calls": ["worker:0 calls distributed.fit", "worker:1 calls distributed.evaluate"],
     }

@@ -16,6 +16,7 @@ from treadle import distributed
 keras = tf.keras
 layers = keras.layers
 IS_KERAS_3 = hasattr(keras, "ops")
+COUNTS_ONLY_STEPS = IS_KERAS_3 and [*map(int, keras.__version__.split(".")[:2])] >= [3, 16]
 TASK = distributed.TaskSpec()
 RANK = TASK.shard_index if TASK else 0
 WORKERS = TASK.num_workers if TASK else 1
@@ -45,9 +46,9 @@ def fit(model, *arguments, **keywords):
     return {
         "weights": weights,
         "history": history.history,
-        # Alone, Keras 2 also counts the step that finds the end of data of unknown length. That
-        # would show in Adam's weights, so those cases use SGD.
-        "steps": int(model.optimizer.iterations.numpy()) if IS_KERAS_3 else [],
+        # Alone, older Keras also counts the step that finds the end of data of unknown length.
+        # That would show in Adam's weights, so those cases use SGD.
+        "steps": int(model.optimizer.iterations.numpy()) if COUNTS_ONLY_STEPS else [],
         "new attributes": [" ".join(sorted(names)) for names in added],
     }
 

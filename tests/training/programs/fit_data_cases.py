@@ -28,7 +28,7 @@ def vocabularies_in_another_order_on_each_worker():
         (layers.IntegerLookup(vocabulary=numbers), IDS),
         (layers.TextVectorization(vocabulary=words, output_sequence_length=3), sentences),
     ]:
-        stack = lookup, layers.Embedding(22, 2), layers.Flatten()
+        stack = lookup, layers.Embedding(22, 2), layers.Reshape([6])
         model = stacked(*stack, shape=x.shape[1:], dtype=tf.constant(x).dtype.name)
         results.append(with_answers(model, x, batches(x, Y)))
         results.append([str(token) for token in lookup.get_vocabulary()])

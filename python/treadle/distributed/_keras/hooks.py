@@ -17,7 +17,7 @@ from typing import Any
 from treadle._errors import BadRequest, Error
 
 #: By the major version. Keras 2 is also known as tf-keras.
-LOWEST_VERSIONS = {2: (2, 15), 3: (3, 3)}
+LOWEST_VERSIONS = {2: (2, 15), 3: (3, 8)}
 #: The attributes in which Keras's callbacks keep what they have seen.
 #: Only some versions have the last two.
 COUNTERS = (
@@ -30,7 +30,7 @@ COUNTERS = (
     ),
 )
 _REQUIRED_COUNTERS = {
-    "EarlyStopping": ("best", "best_epoch", "best_weights", "stopped_epoch", "wait"),
+    "EarlyStopping": ("best_epoch", "best_weights", "stopped_epoch", "wait"),
     "ModelCheckpoint": ("best", "_batches_seen_since_last_saving", "_last_batch_seen"),
     "ReduceLROnPlateau": ("best", "cooldown_counter", "wait"),
 }
@@ -44,13 +44,15 @@ def keep_best(callback: Any) -> None:
         callback._set_monitor_op()
 
 
+def _version_of(package: Any) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", package.__version__)[:2]))
+
+
 class _StandIn(functools.partial):  # type: ignore[type-arg]
     own: Any  # the function of Keras's whose place it takes
 
 
 class Keras:
-    #: Whether it traces a step for the data's spec, and not for the shapes of the batches.
-    traces_by_spec: bool
     _uses_autograph: bool
     _compiled_flag: str
     _class_weight_function: tuple[str, str]
@@ -58,6 +60,8 @@ class Keras:
     def __init__(self, package: Any) -> None:
         self.package = package
         self.version = str(package.__version__)
+        #: Whether it traces a step for the data's spec, and not for the shapes of the batches.
+        self.traces_by_spec = _version_of(package) < (3, 16)
 
     @staticmethod
     def of(model: Any) -> Keras:
@@ -68,7 +72,7 @@ class Keras:
                 f"the first argument is of type {type(model).__name__}, which is not a Keras model",
                 "write distributed.fit(model, x, y) for model.fit(x, y)",
             )
-        version = tuple(map(int, re.findall(r"\d+", package.__version__)[:2]))
+        version = _version_of(package)
         lowest = LOWEST_VERSIONS[2 if version < (3,) else 3]
         if version < lowest:
             raise BadRequest(
@@ -302,7 +306,6 @@ class Keras:
 
 
 class Keras3(Keras):
-    traces_by_spec = False
     _uses_autograph = False
     _compiled_flag = "compiled"
     _class_weight_function = (
@@ -317,7 +320,6 @@ class Keras3(Keras):
 
 
 class Keras2(Keras):
-    traces_by_spec = True
     _uses_autograph = True
     _compiled_flag = "_is_compiled"
     _class_weight_function = ("engine.data_adapter", "_make_class_weight_map_fn")
