@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -7,13 +8,33 @@
 #include <vector>
 
 #include "treadle/error.h"
+#include "treadle/named.h"
 
 namespace treadle {
 
-/// Why a job failed: the first thing that went wrong. Later releases may add kinds.
+/// Later releases may add kinds.
+enum class CauseKind {
+  exit,
+  exception,
+  signal,
+  oom,
+  preempted,
+  lost,
+  stalled,
+  timeout,
+  unschedulable,
+  setup,
+  diverged,
+  outputs
+};
+constexpr auto names_of(CauseKind) {
+  return std::array{"exit",    "exception", "signal",        "oom",   "preempted", "lost",
+                    "stalled", "timeout",   "unschedulable", "setup", "diverged",  "outputs"};
+}
+
+/// Why a job failed: the first thing that went wrong.
 struct Cause {
-  /// exit, exception, signal, oom, preempted, lost, stalled, timeout, unschedulable or setup
-  std::string kind;
+  Named<CauseKind> kind;
   std::string message;
   std::string hint;  ///< what to try
   std::string task;  ///< such as "worker:1"; empty if no one task is at fault
@@ -39,9 +60,20 @@ struct GpuUsage {
 };
 
 struct TaskStatus {
+  enum class State {
+    pending,
+    preparing,
+    ready,
+    running,
+    stopping,
+    succeeded,
+    failed,
+    stopped,
+    lost
+  };
+
   std::string task;
-  /// pending, preparing, ready, running, stopping, succeeded, failed, stopped or lost
-  std::string state;
+  Named<State> state;
   int attempt = 0;
   std::string host;
   std::string address;
@@ -56,6 +88,10 @@ struct TaskStatus {
   /// While it runs: when its step last changed, in seconds since 1970.
   std::optional<double> last_step_time;
 };
+constexpr auto names_of(TaskStatus::State) {
+  return std::array{"pending",   "preparing", "ready",   "running", "stopping",
+                    "succeeded", "failed",    "stopped", "lost"};
+}
 
 /// Workers have joined or left the group that trains in distributed.fit.
 struct GroupChange {
@@ -66,11 +102,16 @@ struct GroupChange {
 };
 
 struct TREADLE_API JobStatus {
+  /// A job is `unknown` if its cluster or its records cannot be read, and `removed` if only its
+  /// model is left.
+  enum class State { pending, running, succeeded, failed, killed, unknown, removed };
+  enum class Phase { queue, start, train, evaluate, linger, stop, ended };
+
   std::string id;
   std::string name;
   std::string backend;
   std::string backend_id;  ///< the cluster manager's own name for the job
-  std::string state;       ///< pending, running, succeeded, failed or killed
+  Named<State> state;
   std::string model_dir;
   double submitted = 0;  ///< seconds since 1970
   std::optional<double> ended;
@@ -79,7 +120,7 @@ struct TREADLE_API JobStatus {
   std::optional<Cause> cause;
   std::vector<Measurement> evaluations;
   std::vector<std::string> warnings;
-  std::string phase;                       ///< queue, start, train, evaluate, linger, stop or ended
+  Named<Phase> phase;
   std::vector<GroupChange> group_changes;  ///< the last hundred
   std::map<std::string, std::string> labels;
   std::string backup_id;  ///< its own id, or that of the first job of those that it resumes
@@ -90,5 +131,11 @@ struct TREADLE_API JobStatus {
   /// What `treadle status --json` prints.
   std::string to_json() const;
 };
+constexpr auto names_of(JobStatus::State) {
+  return std::array{"pending", "running", "succeeded", "failed", "killed", "unknown", "removed"};
+}
+constexpr auto names_of(JobStatus::Phase) {
+  return std::array{"queue", "start", "train", "evaluate", "linger", "stop", "ended"};
+}
 
 }  // namespace treadle

@@ -40,7 +40,7 @@ void store_result_patiently(const Attempt::Setting& setting) {
 }  // namespace
 
 Cause setup_cause(const std::exception& error) {
-  return {.kind = name_of(CauseKind::setup), .message = error.what(), .hint = hint_of(error)};
+  return {.kind = CauseKind::setup, .message = error.what(), .hint = hint_of(error)};
 }
 
 Attempt::Attempt(Setting setting, const Orders& orders)
@@ -230,19 +230,17 @@ void Attempt::heard(TaskReports reports) {
 std::optional<Cause> Attempt::find_failure() const {
   const Ending& ending = process_->ending();
   if (ending.code == 0) return std::nullopt;
-  Cause cause{.kind = name_of(CauseKind::exit),
-              .message = format("exited with code {}", ending.code)};
+  Cause cause{.kind = CauseKind::exit, .message = format("exited with code {}", ending.code)};
   if (process_->out_of_memory() ||
       (setting_.context.has_own_cgroup && count_oom_kills() > earlier_oom_kills_)) {
-    cause = {.kind = name_of(CauseKind::oom)};
+    cause = {.kind = CauseKind::oom};
   } else if (error_) {
     cause = *error_;
   } else if (script_error_ && !passed(script_error_lapses_) &&
              (ending.code == 1 || ending.signal != 0)) {
     cause = *script_error_;
   } else if (ending.signal != 0) {
-    cause = {.kind = name_of(CauseKind::signal),
-             .message = "killed by " + signal_name(ending.signal)};
+    cause = {.kind = CauseKind::signal, .message = "killed by " + signal_name(ending.signal)};
   }
   cause.exit_code = ending.code;
   cause.log_tail = facts_.log_tail;

@@ -77,7 +77,7 @@ void ReportParser::take_line(std::string_view line, TaskReports& reports) try {
   if (type == "warning") news.emplace_back(message::Warn{head_of(text("message"))});
   if (type == "script_error" || (type == "error" && !error)) {
     (type == "error" ? error : script_error) =
-        Cause{.kind = name_of(text("kind") == "setup" ? CauseKind::setup : CauseKind::exception),
+        Cause{.kind = text("kind") == "setup" ? CauseKind::setup : CauseKind::exception,
               .message = head_of(text("message")),
               .hint = head_of(text("hint")),
               .traceback = tail_of(text("traceback"))};

@@ -79,7 +79,7 @@ int wait_for_job(const Job& job, const WaitOptions& options) {
     return kTimedOut;
   }
   if (!options.quiet) std::fputs(closing_words(status).c_str(), stderr);
-  return status.state == Verdict::succeeded ? 0 : 1;
+  return status.state == JobStatus::State::succeeded ? 0 : 1;
 }
 
 int show_stacks(Handle handle, const std::string& wanted) {
@@ -87,7 +87,7 @@ int show_stacks(Handle handle, const std::string& wanted) {
   const auto chosen = wanted.empty() ? std::set<std::string>() : choose_tasks(status, wanted);
   Strings tasks;
   for (const auto& task : status.tasks) {
-    const bool runs = task.state == "running" || task.state == "stopping";
+    const bool runs = is_running(task);
     if (runs && (wanted.empty() || chosen.contains(task.task))) tasks.push_back(task.task);
   }
   if (tasks.empty()) {
@@ -195,8 +195,9 @@ Subcommand kill_command() {
       {"kill", "Stop a job, and return once it has ended", "treadle kill digits-3f9a01c4"},
       [](const Job& job) {
         const auto state = job.kill().state;
-        say(format("job {} {} {}", job.id(), state == Verdict::killed ? "was" : "had already",
-                   state == "unknown" ? "ended" : state));
+        say(format("job {} {} {}", job.id(),
+                   state == JobStatus::State::killed ? "was" : "had already",
+                   state == JobStatus::State::unknown ? "ended" : state.c_str()));
         return 0;
       });
 }

@@ -15,14 +15,17 @@ void explain_unknown(const std::vector<JobStatus>& statuses) {
   std::set<std::string> reasons;
   for (const auto& status : statuses) {
     const auto reason = join(status.warnings, "; ");
-    if (status.state != "unknown" || !reasons.insert(reason).second) continue;
+    if (status.state != JobStatus::State::unknown || !reasons.insert(reason).second) continue;
     say(format("the state of {} is unknown: {}", status.id, reason));
   }
   if (!reasons.empty()) say("if a job's cluster is gone for good: treadle rm ID --forget");
 }
 
 Strings job_states() {
-  return {"failed", "killed", "pending", "removed", "running", "succeeded", "unknown"};
+  const auto names = names_of(JobStatus::State{});
+  Strings states(names.begin(), names.end());
+  std::ranges::sort(states);
+  return states;
 }
 
 struct ListOptions {
@@ -93,8 +96,8 @@ Choice ended_before(Duration time, const std::string& backend) {
 std::vector<JobStatus> resumed_jobs_but(const Strings& ids, const std::string& backend) {
   auto statuses = Job::list(backend);
   std::erase_if(statuses, [&](const JobStatus& status) {
-    return (!status.ended && status.state != "removed") || status.backup_id == status.id ||
-           std::ranges::count(ids, status.id) > 0;
+    return (!status.ended && status.state != JobStatus::State::removed) ||
+           status.backup_id == status.id || std::ranges::count(ids, status.id) > 0;
   });
   return statuses;
 }
@@ -108,7 +111,7 @@ bool is_shared_with_later_job(const JobStatus& status, const Choice& choice) {
   return std::ranges::any_of(choice.younger, shares) ||
          std::ranges::any_of(choice.resumed, [&](const JobStatus& other) {
            // The time of a removed job is unknown, so its model is spared in case of doubt.
-           const bool is_later = other.state == "removed"
+           const bool is_later = other.state == JobStatus::State::removed
                                      ? status.submitted != 0 || other.backup_id == status.id
                                      : other.submitted > status.submitted;
            return is_later && shares(other);

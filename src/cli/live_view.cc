@@ -26,19 +26,21 @@ std::string bar(std::int64_t done, std::int64_t total) {
 
 std::string how_far(const JobStatus& status) {
   const auto total = std::ssize(status.tasks);
-  const auto count = [&](const char* state) {
-    return std::ranges::count(status.tasks, state, &TaskStatus::state);
+  const auto count = [&](TaskStatus::State state) {
+    return std::ranges::count_if(status.tasks,
+                                 [&](const auto& task) { return task.state == state; });
   };
-  if (status.phase == "queue") {
-    const auto placed = total - count("pending");
+  if (status.phase == JobStatus::Phase::queue) {
+    const auto placed = total - count(TaskStatus::State::pending);
     return format("{} {} of {} containers", bar(placed, total), placed, total);
   }
-  if (status.phase == "start") {
-    return format("{} {} of {} tasks ready", bar(count("ready"), total), count("ready"), total);
+  if (status.phase == JobStatus::Phase::start) {
+    const auto ready = count(TaskStatus::State::ready);
+    return format("{} {} of {} tasks ready", bar(ready, total), ready, total);
   }
-  if (status.phase == "linger")
+  if (status.phase == JobStatus::Phase::linger)
     return "TensorBoard is at http://" + status.tasks.back().address + "/";
-  if (status.phase == "stop") return "stopping the tasks";
+  if (status.phase == JobStatus::Phase::stop) return "stopping the tasks";
   if (status.evaluations.empty()) return "";
   const auto& last = status.evaluations.back();
   return printable(format("evaluated step {}: {}", last.step, describe_metrics(last)));
@@ -61,7 +63,9 @@ Strings task_lines(std::vector<TaskStatus> tasks) {
   const auto room = std::clamp(terminal_rows() / 2 - 4, 1, kMostLiveTasks);
   if (std::ssize(tasks) > room) {
     std::ranges::stable_sort(tasks, {}, [](const TaskStatus& task) {
-      return colour_of(task.state) == Colour::red ? 0 : task.state == Outcome::succeeded ? 2 : 1;
+      return colour_of(task.state) == Colour::red         ? 0
+             : task.state == TaskStatus::State::succeeded ? 2
+                                                          : 1;
     });
   }
   std::vector<Strings> rows = {{"TASK", "STATE", "ATTEMPT", "HOST", "CPU", "MEMORY", "STEP"}};
@@ -123,7 +127,8 @@ void LiveView::progress(std::string_view doing, std::int64_t done, std::int64_t 
 
 void LiveView::status(const JobStatus& status, Strings lines) {
   const auto evaluates = [](const TaskStatus& task) { return task.task.starts_with("evaluator:"); };
-  evaluates_ |= status.phase == "evaluate" || std::ranges::any_of(status.tasks, evaluates);
+  evaluates_ |=
+      status.phase == JobStatus::Phase::evaluate || std::ranges::any_of(status.tasks, evaluates);
   if (!enter(std::ranges::find(kPhases, status.phase) - kPhases.begin())) return;
   lines.insert(lines.end(), {"", phases()});
   if (auto detail = how_far(status); !detail.empty()) lines.push_back(std::move(detail));

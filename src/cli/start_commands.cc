@@ -64,8 +64,9 @@ int kill_on_interrupt(const Job& job, bool attached) {
 JobStatus follow(const Job& job, Console& console, bool attached) try {
   auto status = job.wait(&console);
   // Ctrl-C ends only TensorBoard now.
-  if (status.phase == "linger" && (attached || !was_dismissed())) status = job.kill();
-  console.flush(status.state == Verdict::succeeded);
+  if (status.phase == JobStatus::Phase::linger && (attached || !was_dismissed()))
+    status = job.kill();
+  console.flush(status.state == JobStatus::State::succeeded);
   return status;
 } catch (const Error& error) {
   if (attached && error.kind() != Error::Kind::unreachable) job.kill();
@@ -93,7 +94,7 @@ int start(const StartOptions& options, bool stay) {
   const auto status = follow(job, console, options.attached);
   if (!status.ended) return kill_on_interrupt(job, options.attached);
   std::fputs(closing_words(status).c_str(), stderr);
-  return status.state == Verdict::succeeded ? 0 : 1;
+  return status.state == JobStatus::State::succeeded ? 0 : 1;
 }
 
 Subcommand starter(Subcommand command, bool stay) {

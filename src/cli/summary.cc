@@ -46,7 +46,7 @@ std::string local_time(double seconds) {
 }
 
 std::string verdict(const JobStatus& status) {
-  const char* verb = status.state == Verdict::killed ? "was " : status.ended ? "" : "is ";
+  const char* verb = status.state == JobStatus::State::killed ? "was " : status.ended ? "" : "is ";
   const auto restarts =
       format(", with {} restart{}", status.restarts, status.restarts == 1 ? "" : "s");
   return format("job {} {}{} after {}{}", status.id, verb,
@@ -77,7 +77,7 @@ Strings last_evaluation(const JobStatus& status) {
 
 // Where this machine cannot look, a job that had a group has probably left a backup.
 void add_backup(const JobStatus& status, std::vector<Strings>& facts) {
-  const bool is_cut_short = status.ended && status.state != Verdict::succeeded;
+  const bool is_cut_short = status.ended && status.state != JobStatus::State::succeeded;
   if (!status.has_backup.value_or(is_cut_short && !status.group_changes.empty())) return;
   facts.push_back({"backup", format("{}go on from it with: treadle rerun {} --resume",
                                     status.has_backup ? "" : "if there is one, ", status.id)});

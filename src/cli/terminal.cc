@@ -13,7 +13,6 @@
 #include "base/host.h"
 #include "base/units.h"
 #include "net/socket.h"
-#include "state/names.h"
 
 namespace treadle::cli {
 namespace {
@@ -121,11 +120,16 @@ std::string paint(const std::string& text, Colour colour) {
   return format("\x1b[{}m{}\x1b[0m", static_cast<int>(colour), text);
 }
 
-Colour colour_of(const std::string& state) {
-  if (state == "running") return Colour::blue;
-  if (state == Outcome::succeeded) return Colour::green;
-  if (state == Outcome::failed || state == Outcome::lost) return Colour::red;
-  return state == Outcome::stopped || state == "pending" ? Colour::none : Colour::yellow;
+Colour colour_of(const Named<TaskStatus::State>& state) {
+  using enum TaskStatus::State;
+  if (state == running) return Colour::blue;
+  if (state == succeeded) return Colour::green;
+  if (state == failed || state == lost) return Colour::red;
+  return state == stopped || state == pending ? Colour::none : Colour::yellow;
+}
+
+Colour colour_of(const Named<JobStatus::State>& state) {
+  return colour_of(Named<TaskStatus::State>::from_name(state));
 }
 
 std::string printable(std::string text) {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/text.h"
+#include "treadle/status.h"
 
 // Data goes to stdout, and everything else to stderr.
 namespace treadle::cli {
@@ -36,7 +37,9 @@ enum class Colour { none = 0, faint = 2, red = 31, green = 32, yellow = 33, blue
 /// Only where there is a screen.
 std::string paint(const std::string& text, Colour colour);
 /// For the state of a job or a task.
-Colour colour_of(const std::string& state);
+Colour colour_of(const Named<TaskStatus::State>& state);
+/// That of a task's state of the same name.
+Colour colour_of(const Named<JobStatus::State>& state);
 /// A task's text, less whatever could move the cursor.
 std::string printable(std::string text);
 

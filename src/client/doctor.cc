@@ -260,7 +260,7 @@ class Doctor {
     if (interrupted) {
       Observer silent;
       status = Follower(handle, silent).kill();
-    } else if (status.state != Verdict::succeeded) {
+    } else if (status.state != JobStatus::State::succeeded) {
       const auto cause = status.cause.value_or(Cause{.message = "it was " + status.state});
       throw failure(cause.message, format("{}{}see: treadle status {}", cause.hint,
                                           cause.hint.empty() ? "" : "; ", status.id));

@@ -146,7 +146,7 @@ JobStatus Handle::read_status() {
   if (!status.ended && !waiting_reason.empty()) {
     status.warnings.push_back("waiting in the queue: " + waiting_reason);
   }
-  if (status.state == "running") {
+  if (status.state == JobStatus::State::running) {
     add_usage(decode_usage(folder.store().read(folder.usage()).value_or("")), status);
   }
   return status;

@@ -33,7 +33,7 @@ JobRequest make_request(CheckedJob job, const std::string& backend, const std::s
 
 // A model_dir on another server than the store's is not asked, since that server may be down.
 JobStatus with_backup(JobStatus status, const Handle& handle) {
-  if (!status.ended || status.state == Verdict::succeeded) return status;
+  if (!status.ended || status.state == JobStatus::State::succeeded) return status;
   if (!is_on_known_server(status.model_dir) || stored_model(handle))
     status.has_backup = look_for_backup(handle);
   return status;
@@ -111,7 +111,7 @@ JobStatus Job::kill() const try {
   return with_backup(Follower(handle, silent).kill(), handle);
 } catch (const Damage& damage) {
   auto status = salvage_status(data_->handle, damage);
-  if (kill_by_force(data_->handle)) status.state = name_of(Verdict::killed);
+  if (kill_by_force(data_->handle)) status.state = JobStatus::State::killed;
   return status;
 }
 

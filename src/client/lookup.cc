@@ -21,7 +21,7 @@ class Lister {
   void add(const std::string& id, const Bookmark& bookmark) {
     if (!ended_.may_be_removed && ended_.statuses.contains(id))
       return statuses.push_back(ended_.statuses.at(id));
-    JobStatus status{.id = id, .backend = bookmark.backend, .state = "unknown"};
+    JobStatus status{.id = id, .backend = bookmark.backend, .state = JobStatus::State::unknown};
     Cluster& cluster = clusters_[cluster_of(bookmark)];
     try {
       if (cluster.is_down) throw Error(*cluster.is_down);
@@ -43,7 +43,7 @@ class Lister {
   void add_bookmarked(const std::string& id) try {
     if (const auto bookmark = load_bookmark(id)) add(id, *bookmark);
   } catch (const Error& error) {
-    statuses.push_back({.id = id, .state = "unknown", .warnings = {error.what()}});
+    statuses.push_back({.id = id, .state = JobStatus::State::unknown, .warnings = {error.what()}});
   }
 
   std::vector<JobStatus> statuses;
@@ -54,7 +54,7 @@ class Lister {
     Store& store = folder.store();
     status.backup_id = owner_of_remaining_model(folder, status.id);
     if (const auto model = JobFolder(nullptr, status.backup_id).model(); store.stat(model)) {
-      status.state = "removed";
+      status.state = JobStatus::State::removed;
       status.model_dir = store.url(model);
       return statuses.push_back(std::move(status));
     }
@@ -73,7 +73,7 @@ class Lister {
 };
 
 bool is_live(const JobStatus& status) {
-  return status.state == "pending" || status.state == "running";
+  return status.state == JobStatus::State::pending || status.state == JobStatus::State::running;
 }
 
 // People type a job's name, which is how its id begins.

@@ -32,7 +32,7 @@ std::string narrate_evaluation(const Measurement& evaluation) {
 // If the job does not linger, the closing message follows at once.
 std::string narrate_verdict(const event::Decided& decided, JobState job) {
   job.apply(decided, {});
-  if (job.status().phase != "linger") return "";
+  if (job.status().phase != JobStatus::Phase::linger) return "";
   return format(
       "the job has {}{}; TensorBoard stays up for {}, or until: treadle kill {}",
       name_of(decided.state), decided.cause ? " (" + headline(*decided.cause) + ")" : "",

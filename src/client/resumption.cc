@@ -48,7 +48,7 @@ std::string take_over_backup(Handle ended, JobSpec& spec, const Bookmark& bookma
                              spec.where("model_dir"), status.id, model_dir),
                       "leave model_dir out, as with --set model_dir=null");
   }
-  if (status.state == Verdict::succeeded) {
+  if (status.state == JobStatus::State::succeeded) {
     throw bad_request(format("job {} has no backup, because it succeeded", status.id),
                       "leave out --resume, to start from the beginning");
   }

@@ -25,7 +25,7 @@ std::map<std::string, std::set<int>> stored_logs(const JobFolder& job) {
 JobStatus salvage_status(const Handle& handle, const Damage& damage) {
   JobStatus status{.id = handle.record->id,
                    .backend = handle.record->backend,
-                   .state = "unknown",
+                   .state = JobStatus::State::unknown,
                    .model_dir = handle.damage
                                     ? handle.folder.store().url(
                                           JobFolder(nullptr, handle.record->backup_id()).model())

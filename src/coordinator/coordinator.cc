@@ -91,7 +91,8 @@ class Coordinator final : public ProvisionerListener {
     const auto diagnostics = status.cause ? headline(*status.cause) : "the job " + verb(status);
     log_line(diagnostics);
     provisioner_->finish(status, diagnostics);
-    return status.state == Verdict::succeeded ? Departure::job_succeeded : Departure::job_failed;
+    return status.state == JobStatus::State::succeeded ? Departure::job_succeeded
+                                                       : Departure::job_failed;
   }
 
   void granted(const std::string& task, const std::string& container,
@@ -138,7 +139,7 @@ class Coordinator final : public ProvisionerListener {
 
  private:
   static std::string verb(const JobStatus& status) {
-    return status.state == Verdict::killed ? "was killed" : status.state;
+    return status.state == JobStatus::State::killed ? "was killed" : status.state.c_str();
   }
 
   const JobState& state() const { return policy_.state(); }
@@ -183,7 +184,7 @@ class Coordinator final : public ProvisionerListener {
     logs_.give_up();
     journal_.lose_patience();
     policy_.lost_store(
-        {.kind = name_of(CauseKind::setup),
+        {.kind = CauseKind::setup,
          .message = format("the store's disk has been full for {}: {}", patience, error.what()),
          .hint = "free some space there, and run the job again with the same model_dir"});
   }

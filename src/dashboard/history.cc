@@ -12,10 +12,11 @@ constexpr int kMostLines = 6;
 constexpr std::size_t kMostMarks = 200;
 constexpr std::size_t kMostSpans = 20'000;  // shared among the tasks
 
-std::string stage_of(const TaskState& task) {
-  if (task.running) return "running";
-  if (!task.due) return "";
-  return task.ready ? "ready" : task.placed() ? "preparing" : "pending";
+Named<TaskStatus::State> stage_of(const TaskState& task) {
+  using enum TaskStatus::State;
+  if (task.running) return running;
+  if (!task.due) return {};
+  return task.ready ? ready : task.placed() ? preparing : pending;
 }
 
 Strings tasks_of(const Event& event, const JobState& state) {
@@ -65,7 +66,8 @@ void History::follow(const TaskState& task, Duration time) {
   if (!own.empty() && !own.back().to) {
     Span& open = own.back();
     if (open.state == stage) return;
-    if (open.state == "running") open.state = task.outcome ? name_of(*task.outcome) : "";
+    if (open.state == TaskStatus::State::running)
+      open.state = task.outcome ? state_of(*task.outcome) : Named<TaskStatus::State>();
     open.to = time;
   }
   if (stage.empty()) return;

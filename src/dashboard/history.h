@@ -11,7 +11,8 @@ namespace treadle::dashboard {
 
 /// A stretch of one task's life.
 struct Span {
-  std::string state;  ///< pending, preparing, ready or running; or how that attempt ended
+  Named<TaskStatus::State>
+      state;  ///< pending, preparing, ready or running; or how that attempt ended
   int attempt = 0;
   Duration from{};
   std::optional<Duration> to;

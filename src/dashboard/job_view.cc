@@ -45,7 +45,7 @@ std::string JobView::describe() {
   if (!state_.ended) add_usage(decode_usage(store.read(folder_.usage()).value_or("")), status);
   // Unlike a script that polls, a reader need not wait for the last task to stop.
   if (state_.verdict) {
-    status.state = name_of(state_.verdict->state);
+    status.state = state_of(state_.verdict->state);
     status.cause = state_.verdict->cause;
   }
   if (auto& cause = status.cause) {

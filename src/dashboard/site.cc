@@ -143,7 +143,7 @@ std::string Site::list_jobs() const {
   if (!options_.only_job.empty()) return dump_json({{"only", options_.only_job}});
   Json jobs = Json::array();
   for (const auto& job : options_.list()) {
-    const auto trouble = job.state == "unknown" ? join(job.warnings, "; ") : "";
+    const auto trouble = job.state == JobStatus::State::unknown ? join(job.warnings, "; ") : "";
     jobs.push_back({{"id", job.id},
                     {"name", job.name},
                     {"labels", job.labels},

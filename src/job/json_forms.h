@@ -30,6 +30,14 @@ struct nlohmann::adl_serializer<std::filesystem::path> {
   }
 };
 
+template <typename Enum>
+struct nlohmann::adl_serializer<treadle::Named<Enum>> {
+  static void to_json(json& out, const std::string& name) { out = name; }
+  static void from_json(const json& in, treadle::Named<Enum>& named) {
+    named = treadle::Named<Enum>::from_name(in.get<std::string>());
+  }
+};
+
 /// In milliseconds.
 template <>
 struct nlohmann::adl_serializer<treadle::Duration> {

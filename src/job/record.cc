@@ -45,7 +45,7 @@ TREADLE_JSON_FIELDS(SlurmSpec, conf, store, partition, account, qos, constraint,
 #define TREADLE_SPEC_FIELDS                                                                 \
   name, groups, files, folder, environment, vars, image, model_dir, network, cluster_flags, \
       success, restart, regroups, max_restarts, max_losses, timeouts, collective, yarn,     \
-      kubernetes, slurm, secrets, labels
+      kubernetes, slurm, secrets, labels, outputs, open_ports
 #define TREADLE_RECORD_FIELDS                                                                \
   id, backend, submitted, spec, has_files, has_payload, folder_marker, environment, runtime, \
       plugin, resumed_backup, linked_files, activation

@@ -131,7 +131,11 @@ struct JobSpec {
   std::map<std::string, std::string> labels;
   std::string image;
   std::string model_dir;
-  std::string network;  ///< an interface or a subnet; see own_addresses
+  /// Patterns in the chief's working folder, of what is stored under model_dir. Unset means all
+  /// that it has written.
+  std::optional<Strings> outputs;
+  bool open_ports = false;  ///< any host may reach the tasks' ports
+  std::string network;      ///< an interface or a subnet; see own_addresses
   bool cluster_flags = false;
   ContainerSpec container;
   SuccessRule success = SuccessRule::all;

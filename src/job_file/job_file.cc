@@ -53,6 +53,14 @@ std::vector<ShippedFile> read_files(const Field& field, const fs::path& folder) 
   return files;
 }
 
+Strings read_outputs(const Field& field) {
+  Strings patterns;
+  for (const auto& entry : field.list()) {
+    patterns.push_back(entry.text());
+  }
+  return patterns;
+}
+
 EnvironmentSpec read_environment(const Field& field, const fs::path& folder) {
   using Kind = EnvironmentSpec::Kind;
   EnvironmentSpec environment;
@@ -222,6 +230,8 @@ JobSpec read_job(const Value& job, const fs::path& folder, const std::string& de
           {"labels", [&](const Field& f) { spec.labels = read_labels(f); }},
           {"image", [&](const Field& f) { spec.image = f.text(); }},
           {"model_dir", [&](const Field& f) { spec.model_dir = read_model_dir(f, folder); }},
+          {"outputs", [&](const Field& f) { spec.outputs = read_outputs(f); }},
+          {"open_ports", [&](const Field& f) { spec.open_ports = f.boolean(); }},
           {"network", [&](const Field& f) { spec.network = f.text(); }},
           {"cluster_flags", [&](const Field& f) { spec.cluster_flags = f.boolean(); }},
           {"success", [&](const Field& f) { success = f.choice({"chief", "all"}); }},

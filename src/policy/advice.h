@@ -12,13 +12,13 @@ namespace treadle {
 std::string advice_for(const Cause& cause, const Task& task, int retries);
 
 inline Cause frozen_cause() {
-  return {.kind = name_of(CauseKind::stalled),
+  return {.kind = CauseKind::stalled,
           .message = "one of its processes is frozen",
           .hint = "find what sent it SIGSTOP; timeouts.heartbeat is how long that may last"};
 }
 
 inline Cause no_fit_cause() {
-  return {.kind = name_of(CauseKind::setup),
+  return {.kind = CauseKind::setup,
           .message = "the job has min_instances, but its program never called distributed.fit",
           .hint = "train with treadle.distributed.fit, or remove min_instances"};
 }

@@ -87,7 +87,7 @@ void Policy::check_ending() {
   const auto limit = spec().timeouts.job;
   if (limit && now_ - state_.record().submitted > *limit) {
     decide_job(Verdict::failed,
-               Cause{.kind = name_of(CauseKind::timeout),
+               Cause{.kind = CauseKind::timeout,
                      .message = format("the job ran past its limit of {}", format_duration(*limit)),
                      .hint = "raise timeouts.job; it counts from submission"});
   }

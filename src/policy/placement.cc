@@ -96,7 +96,7 @@ void Policy::wait_for_gang() {
   const auto limit = spec().timeouts.allocation;
   if (now_ - *waiting_since_ > limit && missing->placed()) {
     decide_job(Verdict::failed,
-               Cause{.kind = name_of(CauseKind::timeout),
+               Cause{.kind = CauseKind::timeout,
                      .message = format("it was not ready after {}{}{}", format_duration(limit),
                                        waiting_reason_.empty() ? "" : "; the last reason given: ",
                                        waiting_reason_),
@@ -105,7 +105,7 @@ void Policy::wait_for_gang() {
                      .host = missing->host});
   } else if (now_ - *waiting_since_ > limit) {
     decide_job(Verdict::failed,
-               Cause{.kind = name_of(CauseKind::unschedulable),
+               Cause{.kind = CauseKind::unschedulable,
                      .message = format("got {} of {} containers in {}; {} had none{}{}",
                                        most_placed_, wanted, format_duration(limit), missing->name,
                                        waiting_reason_.empty() ? "" : ": ", waiting_reason_),

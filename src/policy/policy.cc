@@ -107,8 +107,7 @@ bool Policy::heard(const std::string& container, const AgentReport& report) {
   if (report.evicted) return is_news;  // the cluster manager will say why
   if (auto failure = report.setup_failure) {
     // Set-up has worked elsewhere, so this is the node's fault.
-    if (state_.first_start && task->role() != Role::tensorboard)
-      failure->kind = name_of(CauseKind::lost);
+    if (state_.first_start && task->role() != Role::tensorboard) failure->kind = CauseKind::lost;
     add_fault(*task, *failure, true);
   }
   if (!report.address.empty() && !task->ready) record(event::Ready{task->name, report.address});

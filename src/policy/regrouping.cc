@@ -77,7 +77,7 @@ void Policy::scale(int instances) {
 void Policy::restart_if_wanted_again(const TaskState& task) {
   if (task.retired) return;
   record(event::Restarting{
-      {.kind = name_of(CauseKind::lost), .message = "it is wanted again", .task = task.name},
+      {.kind = CauseKind::lost, .message = "it is wanted again", .task = task.name},
       {task.name},
       Budget::none});
 }
@@ -175,8 +175,7 @@ void Policy::restart_group(const std::string& why) {
   };
   if (std::ranges::any_of(state_.tasks, is_left_out)) {
     const auto names = restart_scope(state_.task(state_.membership.chief));
-    record(
-        event::Restarting{{.kind = name_of(CauseKind::lost), .message = why}, names, Budget::none});
+    record(event::Restarting{{.kind = CauseKind::lost, .message = why}, names, Budget::none});
     for (const auto& name : names) stop(*state_.find(name));
   }
   regroup({});
@@ -205,11 +204,10 @@ void Policy::make_room_for_chief() {
       std::ranges::none_of(state_.tasks, holds_it_too))
     return;
   last_grant_ = now_;
-  record(event::Restarting{{.kind = name_of(CauseKind::preempted),
-                            .message = "the chief needs its room",
-                            .task = last.name},
-                           {last.name},
-                           Budget::none});
+  record(event::Restarting{
+      {.kind = CauseKind::preempted, .message = "the chief needs its room", .task = last.name},
+      {last.name},
+      Budget::none});
   stop(last);
   record_exit(last, Outcome::stopped, std::nullopt);
   unplace(last);

@@ -92,7 +92,7 @@ void Policy::blame_for_stall(const TaskState& stalled, Duration limit) {
   const auto at = [&](const TaskState* task) {
     return seen(task).place.empty() ? "" : ", at " + seen(task).place;
   };
-  Cause cause{.kind = name_of(CauseKind::stalled)};
+  Cause cause{.kind = CauseKind::stalled};
   if (suspects.size() == 1) {
     cause.message =
         format("{}{}{}", is_known ? "the others wait for it, after " : "it has stalled, with ",

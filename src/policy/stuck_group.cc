@@ -19,8 +19,7 @@ void Policy::check_group() {
   if (!stuck_since_) stuck_since_ = now_;
   if (now_ - *stuck_since_ < kTimeToAccuse) return;
   if (accused == nullptr) return reform_or_fail();
-  add_fault(*accused,
-            {.kind = name_of(CauseKind::lost), .message = "the other workers cannot reach it"},
+  add_fault(*accused, {.kind = CauseKind::lost, .message = "the other workers cannot reach it"},
             true);
 }
 
@@ -106,7 +105,7 @@ void Policy::reform_or_fail() {
   const auto tried =
       has_group() ? format(" and their group was formed anew {} times", kMostReforms) : "";
   add_fault(*waiters.at(0),
-            {.kind = name_of(CauseKind::stalled),
+            {.kind = CauseKind::stalled,
              .message = format("the workers made no step, though none was busy{}: {}", tried,
                                join(waits, "; ")),
              .hint = "look for a firewall or a faulty network between the workers' hosts"},

@@ -16,7 +16,7 @@ std::optional<event::Decided> judge_wait(const JobState& state, const ManagerRep
   if (!is_queued || waited <= std::max<Duration>(limit, 1min)) return std::nullopt;
   return event::Decided{
       Verdict::failed,
-      Cause{.kind = name_of(CauseKind::unschedulable),
+      Cause{.kind = CauseKind::unschedulable,
             .message = format("got no container in {}, not even the coordinator's: {}",
                               format_duration(waited), trim(report.diagnostics)),
             .hint = "use another queue, or raise timeouts.allocation"}};
@@ -32,7 +32,7 @@ event::Decided judge_unsupervised(const JobState& state, const ManagerReport& re
   if (report.cause) return event::Decided{Verdict::failed, report.cause};
   return event::Decided{
       Verdict::failed,
-      Cause{.kind = name_of(had_coordinator ? CauseKind::lost : CauseKind::setup),
+      Cause{.kind = had_coordinator ? CauseKind::lost : CauseKind::setup,
             .message = format("the job's coordinator {}{}{}",
                               had_coordinator ? "died and was not replaced" : "never started",
                               details.empty() ? "" : ": ", details),

@@ -24,7 +24,7 @@ void Policy::check_agent(const TaskState& task) {
   const auto& seen = watch(task);
   const auto& timeouts = spec().timeouts;
   const auto give_up = [&](const std::string& message) {
-    add_fault(task, {.kind = name_of(CauseKind::lost), .message = message}, true);
+    add_fault(task, {.kind = CauseKind::lost, .message = message}, true);
   };
   const auto silence = now_ - seen.heard_at;
   // Once the verdict is in, someone is waiting for the job to end.

@@ -13,10 +13,11 @@ namespace {
 
 constexpr std::size_t kMostGroupChanges = 100;
 
-std::string phase_of(const TaskState& task, bool job_over) {
-  if (task.running) return job_over ? "lost" : task.stopping_since ? "stopping" : "running";
-  if (task.due && !job_over) return task.ready ? "ready" : task.placed() ? "preparing" : "pending";
-  return name_of(task.outcome.value_or(Outcome::stopped));
+TaskStatus::State state_of(const TaskState& task, bool job_over) {
+  using enum TaskStatus::State;
+  if (task.running) return job_over ? lost : task.stopping_since ? stopping : running;
+  if (task.due && !job_over) return task.ready ? ready : task.placed() ? preparing : pending;
+  return treadle::state_of(task.outcome.value_or(Outcome::stopped));
 }
 
 double seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
@@ -198,31 +199,32 @@ bool JobState::lingers(const TaskState& task) const {
          verdict->state != Verdict::killed;
 }
 
-std::string JobState::phase() const {
+JobStatus::Phase JobState::phase() const {
+  using Phase = JobStatus::Phase;
   const auto any = [this](const auto& test) { return std::ranges::any_of(tasks, test); };
-  if (ended) return "ended";
+  if (ended) return Phase::ended;
   if (verdict) {
     const auto stays = [this](const TaskState& task) {
       return lingers(task) && (task.due || (task.running && !task.stopping_since));
     };
-    return any(stays) ? "linger" : "stop";
+    return any(stays) ? Phase::linger : Phase::stop;
   }
   if (training_done) {
     const auto evaluates = [](const TaskState& task) { return task.role() == Role::evaluator; };
-    return any(evaluates) ? "evaluate" : "train";
+    return any(evaluates) ? Phase::evaluate : Phase::train;
   }
-  if (first_start) return "train";
+  if (first_start) return Phase::train;
   const auto waits = [](const TaskState& task) {
     return !task.placed() && task.role() != Role::tensorboard && !task.task.is_optional();
   };
-  return any(waits) ? "queue" : "start";
+  return any(waits) ? Phase::queue : Phase::start;
 }
 
 JobStatus JobState::status() const {
   JobStatus status{.id = record_->id,
                    .name = spec().name,
                    .backend = record_->backend,
-                   .state = first_start ? "running" : "pending",
+                   .state = first_start ? JobStatus::State::running : JobStatus::State::pending,
                    .model_dir = spec().model_dir,
                    .submitted = seconds(record_->submitted),
                    .restarts = restarts,
@@ -233,14 +235,14 @@ JobStatus JobState::status() const {
                    .backup_id = record_->backup_id()};
   // A job is not over, for those who poll, until its logs are whole and nothing of it runs.
   if (ended && verdict) {
-    status.state = name_of(verdict->state);
+    status.state = state_of(verdict->state);
     status.cause = verdict->cause;
     status.ended = seconds(*ended);
   }
   status.group_changes.assign(group_changes.begin(), group_changes.end());
   for (const auto* each : in_order()) {
     const auto& task = *each;
-    status.tasks.push_back({task.name, phase_of(task, ended.has_value()), std::max(task.attempt, 0),
+    status.tasks.push_back({task.name, state_of(task, ended.has_value()), std::max(task.attempt, 0),
                             task.host, task.address, task.exit_code, task.peak_memory,
                             task.progress, task.task.memory_mib() * kMiB, std::nullopt,
                             task.mean_cores, task.in_group && task.running && !ended});

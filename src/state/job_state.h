@@ -109,7 +109,7 @@ class JobState {
  private:
   struct Applier;
 
-  std::string phase() const;
+  JobStatus::Phase phase() const;
   void add_task(const Task& task);
 
   std::shared_ptr<const JobRecord> record_;

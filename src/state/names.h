@@ -2,28 +2,12 @@
 
 #include <array>
 #include <string>
-#include <string_view>
+
+#include "treadle/status.h"
 
 // The closed sets of a job's state, each with the one table of its names. The names are stored and
 // shown, so they are kept for ever. The first of each stands in for one of a later release.
 namespace treadle {
-
-enum class CauseKind {
-  exit,
-  exception,
-  signal,
-  oom,
-  preempted,
-  lost,
-  stalled,
-  timeout,
-  unschedulable,
-  setup
-};
-constexpr auto names_of(CauseKind) {
-  return std::array{"exit", "exception", "signal",  "oom",           "preempted",
-                    "lost", "stalled",   "timeout", "unschedulable", "setup"};
-}
 
 /// What a restart counts against.
 enum class Budget { task, gang, loss, requeue, none, memory };
@@ -44,10 +28,18 @@ concept NamedEnum = requires(Enum value) { names_of(value); };
 
 std::string name_of(NamedEnum auto value) { return names_of(value).at(static_cast<int>(value)); }
 
-/// The public Cause and JobStatus hold the names, since a program may meet a later release's.
-template <NamedEnum Enum>
-bool operator==(const std::string& name, Enum value) {
-  return name == names_of(value).at(static_cast<int>(value));
+constexpr JobStatus::State state_of(Verdict verdict) {
+  using enum JobStatus::State;
+  return std::array{failed, succeeded, killed}.at(static_cast<int>(verdict));
+}
+
+constexpr TaskStatus::State state_of(Outcome outcome) {
+  using enum TaskStatus::State;
+  return std::array{failed, succeeded, stopped, lost}.at(static_cast<int>(outcome));
+}
+
+inline bool is_running(const TaskStatus& task) {
+  return task.state == TaskStatus::State::running || task.state == TaskStatus::State::stopping;
 }
 
 }  // namespace treadle

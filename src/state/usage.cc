@@ -62,7 +62,7 @@ Usage decode_usage(std::string_view text) {
 void add_usage(const Usage& usage, JobStatus& status) {
   for (auto& task : status.tasks) {
     const auto found = usage.find(task.task);
-    const bool runs = task.state == "running" || task.state == "stopping";
+    const bool runs = is_running(task);
     if (!runs || found == usage.end() || found->second.attempt != task.attempt) continue;
     task.cpu = found->second.cpu_percent / 100.0;
     task.memory = found->second.memory;

@@ -13,7 +13,7 @@ TEST(BackupRemoval, TheBackupOutlastsTheChiefsSuccessWhileTheGangMayRestart) {
   world.exit_now("worker:0", 0);
   world.tick();
   ASSERT_TRUE(world.task("worker:0").succeeded());
-  world.lose("worker:1", "preempted");  // in its code after `fit`
+  world.lose("worker:1", CauseKind::preempted);  // in its code after `fit`
   world.script = scripts({{"worker:0", {1min}}, {"worker:1", {1min}}});
   world.run_for(10s);
   EXPECT_EQ(world.task("worker:0").attempt, 1);
@@ -63,7 +63,7 @@ TEST(BackupRemoval, ANewCoordinatorOrdersItAgain) {
 TEST(BackupRemoval, TheCoordinatorDoesItWhenNoAgentIsLeft) {
   World world("tasks: {worker: 1}");
   run_to_success(world);
-  world.lose("worker:0", "lost");
+  world.lose("worker:0", CauseKind::lost);
   world.run_to_end(5s);
   EXPECT_EQ(world.backup_removers, Names{"coordinator"});
 }

@@ -157,7 +157,8 @@ TEST(Starting, AFailedSetUpFailsAtOnceAndWithdrawsTheOtherAsks) {
   World world("max_restarts: 3\ntasks: {worker: 3}");
   *world.free_slots = 2;
   world.run_for(1s);
-  world.agent("worker:1").report = {.setup_failure = Cause{.kind = "setup", .message = "no disk"}};
+  world.agent("worker:1").report = {.setup_failure =
+                                        Cause{.kind = CauseKind::setup, .message = "no disk"}};
   world.run_to_end(500ms);
   EXPECT_EQ(headline(world.cause()), "worker:1 on node2: no disk");
 }

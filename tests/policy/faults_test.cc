@@ -63,12 +63,12 @@ TEST(Restart, WorkersThatDieOfLosingTheirPsCostNothing) {
 
 TEST(Restart, ANodeThatCannotPrepareAReplacementIsALoss) {
   auto world = running("");
-  world.lose("worker:0", "preempted");
+  world.lose("worker:0", CauseKind::preempted);
   *world.free_slots = 0;
   world.run_for(1s);
   world.policy().granted("worker:0", "bad", "full-disk");
   world.asked.clear();
-  world.policy().heard("bad", {.setup_failure = Cause{.kind = "setup"}});
+  world.policy().heard("bad", {.setup_failure = Cause{.kind = CauseKind::setup}});
   *world.free_slots = 1;
   world.run_for(3s);
   EXPECT_EQ(std::pair(world.state().losses, world.task("worker:0").running), std::pair(2, true));
@@ -91,8 +91,8 @@ TEST(RootCause, TheOrderOfEndingsCountsAndNotTheOrderOfTheirNews) {
 
 TEST(Restart, AChangedAddressRestartsTheGangAndANodeIsOneLoss) {
   auto world = running("tasks: {chief: 1, worker: 2, ps: 1, evaluator: 1}");
-  world.lose("worker:0", "lost");
-  world.lose("worker:1", "lost");
+  world.lose("worker:0", CauseKind::lost);
+  world.lose("worker:1", CauseKind::lost);
   world.run_for(3s);
   EXPECT_EQ(attempts(world), (std::vector{1, 1, 1, 1, 0}));
   EXPECT_EQ(world.state().losses, 1);
@@ -102,7 +102,7 @@ TEST(Restart, LossesHaveTheirOwnBudget) {
   auto world = running("max_losses: 2\ntasks: {worker: 2}");
   for (int losses = 0; losses < 3; ++losses) {
     EXPECT_EQ(world.verdict(), "none");
-    world.lose("worker:1", "preempted");
+    world.lose("worker:1", CauseKind::preempted);
     world.run_for(10s);
   }
   EXPECT_EQ(world.cause().kind, "preempted");
@@ -150,7 +150,7 @@ TEST(RootCause, AnOutOfMemoryKillOutranksThePeersThatFailedBeforeItsNewsCame) {
   world.agent("worker:2").report.peak_memory = 1100 << 20;
   world.exit_now("worker:0", 1);
   world.run_for(2s);
-  world.lose("worker:2", "oom");
+  world.lose("worker:2", CauseKind::oom);
   world.run_to_end(2s);
   EXPECT_EQ(headline(world.cause()),
             "worker:2 on node0: out of memory (limit 1 GiB, peak seen 1.07 GiB): gone");

@@ -3,7 +3,7 @@
 namespace treadle {
 namespace {
 
-Reclaim notice_of(const std::string& kind, std::optional<int> most_requeues) {
+Reclaim notice_of(CauseKind kind, std::optional<int> most_requeues) {
   return {{.kind = kind, .message = "time is up"}, 90s, most_requeues};
 }
 
@@ -11,7 +11,7 @@ TEST(Reclaim, TrainersSaveBeforeThePsStopsAndTheJobResumesAtNoCost) {
   World world("max_losses: 0\ntasks: {chief: 1, worker: 1, ps: 1}");
   world.script = scripts({{"chief:0", {.ignores_sigterm = true}}, {"worker:0", {1s}}});
   world.run_for(3s);
-  world.policy().reclaimed(notice_of("timeout", 1));
+  world.policy().reclaimed(notice_of(CauseKind::timeout, 1));
   world.run_for(85s);
   EXPECT_TRUE(world.task("chief:0").running);
   EXPECT_FALSE(world.task("ps:0").stopping_since);
@@ -25,7 +25,7 @@ TEST(Reclaim, TrainersSaveBeforeThePsStopsAndTheJobResumesAtNoCost) {
   EXPECT_EQ(world.task("chief:0").attempt, 1);
   EXPECT_EQ(world.task("worker:0").attempt, 0);
   EXPECT_EQ(world.state().restarts, 1);
-  world.policy().reclaimed(notice_of("timeout", 1));
+  world.policy().reclaimed(notice_of(CauseKind::timeout, 1));
   world.run_to_end(100s);
   EXPECT_EQ(world.cause().message, "time is up, after 1 requeue(s)");
   EXPECT_EQ(world.requeues, 1);
@@ -36,8 +36,9 @@ TEST(Reclaim, PreemptionIsOneLossHoweverManyContainersGo) {
   for (int round = 0; round < 2; ++round) {
     world.replace_coordinator();
     world.run_for(2s);
-    world.policy().reclaimed(notice_of("preempted", 0));
-    for (const auto* name : {"worker:0", "worker:1", "evaluator:0"}) world.lose(name, "preempted");
+    world.policy().reclaimed(notice_of(CauseKind::preempted, 0));
+    for (const auto* name : {"worker:0", "worker:1", "evaluator:0"})
+      world.lose(name, CauseKind::preempted);
     world.run_for(2s);
     EXPECT_EQ(world.state().losses, 1);
     EXPECT_EQ(world.requeues, 1);
@@ -50,7 +51,7 @@ TEST(Reclaim, ARefusedRequeueFailsTheJob) {
   World world("tasks: {worker: 2}");
   *world.free_slots = 1;
   world.run_for(2s);
-  world.policy().reclaimed(notice_of("timeout", 5));
+  world.policy().reclaimed(notice_of(CauseKind::timeout, 5));
   world.run_for(2s);
   world.policy().not_requeued("disabled");
   world.run_to_end(2s);
@@ -61,7 +62,7 @@ TEST(Reclaim, AfterTrainingItOnlyWarns) {
   World world("tasks: {worker: 1, evaluator: 1}");
   world.script = scripts({{"worker:0", {1s}}});
   world.run_for(5s);
-  world.policy().reclaimed(notice_of("timeout", std::nullopt));
+  world.policy().reclaimed(notice_of(CauseKind::timeout, std::nullopt));
   world.run_to_end(2s);
   EXPECT_EQ(world.verdict(), "succeeded");
   EXPECT_EQ(world.state().warnings.size(), 1U);
@@ -71,7 +72,7 @@ TEST(Reclaim, AKillCutsTheGraceShort) {
   World world("tasks: {worker: 1, ps: 1}");
   world.script = scripts({{"worker:0", {.ignores_sigterm = true}}});
   world.run_for(2s);
-  world.policy().reclaimed(notice_of("timeout", 5));
+  world.policy().reclaimed(notice_of(CauseKind::timeout, 5));
   world.run_for(2s);
   world.policy().kill();
   world.run_to_end(15s);

@@ -65,7 +65,9 @@ class Simulation {
     if (!world_.agents.contains(task.container)) return;
     auto& agent = world_.agent(task.name);
     if (kind < 9)
-      return world_.lose(task.name, kind == 5 ? "oom" : kind == 6 ? "lost" : "preempted");
+      return world_.lose(task.name, kind == 5   ? CauseKind::oom
+                                    : kind == 6 ? CauseKind::lost
+                                                : CauseKind::preempted);
     if (kind < 11) agent.silent = true;
     if (kind == 11) world_.policy().disconnected(task.container);
     if (kind == 12) agent.report.evicted = true;

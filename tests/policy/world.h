@@ -91,7 +91,7 @@ class World {
   }
 
   /// The container is gone, and the cluster manager says why.
-  void lose(const std::string& name, const std::string& kind) {
+  void lose(const std::string& name, CauseKind kind) {
     const auto container = task(name).container;
     *free_slots += static_cast<int>(agents.erase(container));
     policy_->disconnected(container);
@@ -128,8 +128,8 @@ class World {
     agent.report.frozen = false;
     agent.report.exit = Exit{agent.script.code};
     if (agent.script.code == 0) return;
-    agent.report.exit->failure =
-        Cause{.kind = "exit", .exit_code = agent.script.code, .log_tail = agent.script.log_tail};
+    agent.report.exit->failure = Cause{
+        .kind = CauseKind::exit, .exit_code = agent.script.code, .log_tail = agent.script.log_tail};
   }
 
   void instruct(Agent& agent, const Orders& orders) {

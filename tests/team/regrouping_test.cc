@@ -31,7 +31,7 @@ TEST(Regrouping, AWorkerThatFailsOrIsLostRestartsAloneAndRejoins) {
   EXPECT_FALSE(world.agent("worker:1").orders.roster->may_finish);
   world.run_for(5s);
   world.replace_coordinator();
-  world.lose("worker:2", "preempted");
+  world.lose("worker:2", CauseKind::preempted);
   world.run_for(5s);
   EXPECT_EQ(world.group(), kAll);
   EXPECT_EQ(attempt_digits(world), "101");
@@ -96,7 +96,7 @@ TEST(Regrouping, OfWorkersThatCannotReachEachOtherTheMostAccusedIsGivenUp) {
   TeamWorld world(kThree + kShortHeartbeat);
   world.run_for(3s);
   world.process("worker:0").busy_until = world.now + 30s;
-  world.lose("worker:2", "preempted");
+  world.lose("worker:2", CauseKind::preempted);
   world.run_for(40s);
   EXPECT_EQ(attempt_digits(world), "001") << "a worker that is only slow must stay";
   for (const auto* other : {"worker:1", "worker:2"})
@@ -199,7 +199,7 @@ TEST(Elastic, AWorkerThatIsScaledAwayAndLostBeforeTheFirstGroupFormsHoldsUpNobod
   world.agent("worker:2").report.frozen = true;
   world.run_for(2s);
   world.policy().scale(2);
-  world.lose("worker:2", "preempted");
+  world.lose("worker:2", CauseKind::preempted);
   EXPECT_TRUE(world.takes_steps(5s)) << world.describe();
   EXPECT_EQ(attempt_digits(world), "000");
 }
@@ -207,7 +207,7 @@ TEST(Elastic, AWorkerThatIsScaledAwayAndLostBeforeTheFirstGroupFormsHoldsUpNobod
 TEST(Elastic, TooFewWorkersThatCanLetNobodyJoinAreRestartedAtNoFurtherCost) {
   TeamWorld world("tasks: {worker: {instances: 2, min_instances: 2}}");
   world.run_for(3s);
-  world.lose("worker:1", "preempted");
+  world.lose("worker:1", CauseKind::preempted);
   *world.free_slots = 0;
   ASSERT_TRUE(world.run_until([&] { return world.agent("worker:0").report.member.waits; }));
   world.agent("worker:0").report.member.phase = MemberPhase::resting;
@@ -236,7 +236,7 @@ TEST(Elastic, TrainingBeginsWithTheLeastAndEndsWithoutThoseThatNeverCame) {
 TEST(Elastic, BelowTheLeastTheSurvivorsWaitUntilTheDeadline) {
   TeamWorld world("tasks: {worker: {instances: 2, min_instances: 2}}\ntimeouts: {allocation: 1m}");
   world.run_for(5s);
-  world.lose("worker:1", "lost");
+  world.lose("worker:1", CauseKind::lost);
   *world.free_slots = 0;
   world.run_for(2s);
   const int steps = world.most_steps;
@@ -248,7 +248,7 @@ TEST(Elastic, BelowTheLeastTheSurvivorsWaitUntilTheDeadline) {
 TEST(Elastic, AtTheEndAWorkerMakesRoomForTheChief) {
   TeamWorld world("tasks: {worker: {instances: 3, min_instances: 1}}");
   world.run_for(5s);
-  world.lose("worker:0", "preempted");
+  world.lose("worker:0", CauseKind::preempted);
   *world.free_slots = 0;
   world.end_training();
   world.run_to_end(1min);
@@ -284,7 +284,7 @@ TEST(MaxMemory, DoublesAfterEachOomAtNoCostUntilItIsReached) {
   for (const int memory_mib : {1000, 2000, 3000}) {
     world.run_for(10s);
     EXPECT_EQ(world.task("worker:0").task.memory_mib(), memory_mib);
-    world.lose("worker:0", "oom");
+    world.lose("worker:0", CauseKind::oom);
   }
   world.run_to_end();
   EXPECT_NE(world.cause().hint.find("tasks.worker.max_memory"), std::string::npos);

@@ -60,7 +60,7 @@ class Schedule {
     const auto& task = any_task();
     if (!world_.agents.contains(task.container)) return;
     auto& agent = world_.agent(task.name);
-    if (kind == 1) return world_.lose(task.name, "preempted");
+    if (kind == 1) return world_.lose(task.name, CauseKind::preempted);
     if (kind == 2) agent.silent = true;
     auto* worker = world_.worker(task.name);
     if (worker == nullptr) return;

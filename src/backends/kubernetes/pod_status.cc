@@ -40,7 +40,7 @@ std::optional<Cause> failure_to_start(const Json& container) {
   if (mentions_any(reason, {"ErrImage", "ImagePullBackOff", "InvalidImageName"})) {
     const bool is_retried = reason == "ErrImagePull" || reason == "ImagePullBackOff";
     if (is_retried && !pull_cannot_work(message)) return {};
-    return Cause{.kind = name_of(CauseKind::setup),
+    return Cause{.kind = CauseKind::setup,
                  .message = format("cannot pull the image {}: {}", text_at(container, "/image"),
                                    message.empty() ? reason : message),
                  .hint =
@@ -48,7 +48,7 @@ std::optional<Cause> failure_to_start(const Json& container) {
                      "kubernetes.pod_template"};
   }
   if (reason == "CreateContainerConfigError" && creation_cannot_work(message)) {
-    return Cause{.kind = name_of(CauseKind::setup),
+    return Cause{.kind = CauseKind::setup,
                  .message = "its container cannot be made: " + message,
                  .hint = "check kubernetes.secrets and kubernetes.pod_template"};
   }
@@ -65,22 +65,22 @@ std::optional<Cause> ending_of(const Json& container, bool is_init) {
   const auto how = format("exited with code {}{}{}", code, said.empty() ? "" : ": ", said);
   if (is_init) {
     if (code == 0) return {};
-    return Cause{.kind = name_of(CauseKind::setup),
+    return Cause{.kind = CauseKind::setup,
                  .message = format("its init container {} {}", text_at(container, "/name"), how),
                  .hint = "check the pod template",
                  .exit_code = code};
   }
   if (reason == "OOMKilled")
-    return Cause{.kind = name_of(CauseKind::oom), .message = "OOMKilled", .exit_code = code};
+    return Cause{.kind = CauseKind::oom, .message = "OOMKilled", .exit_code = code};
   const bool never_ran = reason == "StartError" || reason == "ContainerCannotRun" || code == 126;
   if (never_ran && !start_may_work_again(said)) {
-    return Cause{.kind = name_of(CauseKind::setup),
+    return Cause{.kind = CauseKind::setup,
                  .message = "its container could not start, and " + how,
                  .hint =
                      "the node must be Linux on the client's kind of processor; choose one "
                      "with kubernetes.node_selector"};
   }
-  return Cause{.kind = name_of(CauseKind::lost), .message = "its container " + how};
+  return Cause{.kind = CauseKind::lost, .message = "its container " + how};
 }
 
 std::optional<Cause> disruption_of(const Json& pod) {
@@ -89,7 +89,7 @@ std::optional<Cause> disruption_of(const Json& pod) {
   if (const auto said = text_at(pod, "/status/message");
       mentions_any(said, {"ephemeral local storage usage exceeds", "local ephemeral storage limit",
                           "Usage of EmptyDir volume"})) {
-    return Cause{.kind = name_of(CauseKind::setup),
+    return Cause{.kind = CauseKind::setup,
                  .message = format("its pod used more disk than it may: {}", trim(said)),
                  .hint =
                      "write large files to a volume, or raise the container's limit of "
@@ -101,17 +101,16 @@ std::optional<Cause> disruption_of(const Json& pod) {
   if (condition_holds(pod, "DisruptionTarget") && (is_going || has_failed)) {
     const auto reason = text_at(target, "/reason");
     const bool node_is_gone = mentions_any(reason, {"TaintManager", "PodGC"});
-    return Cause{.kind = name_of(node_is_gone ? CauseKind::lost : CauseKind::preempted),
+    return Cause{.kind = node_is_gone ? CauseKind::lost : CauseKind::preempted,
                  .message = format("its pod was evicted: {}", text_at(target, "/message"))};
   }
   if (const auto reason = text_at(pod, "/status/reason"); has_failed && !reason.empty()) {
-    return Cause{
-        .kind = name_of(reason == "Evicted" || reason == "Preempting" ? CauseKind::preempted
-                                                                      : CauseKind::lost),
-        .message =
-            format("its node ended the pod ({}): {}", reason, text_at(pod, "/status/message"))};
+    return Cause{.kind = reason == "Evicted" || reason == "Preempting" ? CauseKind::preempted
+                                                                       : CauseKind::lost,
+                 .message = format("its node ended the pod ({}): {}", reason,
+                                   text_at(pod, "/status/message"))};
   }
-  if (is_going) return Cause{.kind = name_of(CauseKind::lost), .message = "its pod was deleted"};
+  if (is_going) return Cause{.kind = CauseKind::lost, .message = "its pod was deleted"};
   return {};
 }
 
@@ -137,7 +136,7 @@ std::optional<Cause> loss_of(const Json& pod) {
   for (const auto& container : part(pod, "/status/initContainerStatuses")) {
     if (auto cause = ending_of(container, true)) return cause;
   }
-  return Cause{.kind = name_of(CauseKind::lost), .message = "its pod failed"};
+  return Cause{.kind = CauseKind::lost, .message = "its pod failed"};
 }
 
 }  // namespace treadle::kubernetes

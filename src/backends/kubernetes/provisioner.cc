@@ -84,7 +84,7 @@ class KubernetesProvisioner final : public Provisioner {
       });
     });
     thread_.join();
-    if (status.state == "succeeded") return;
+    if (status.state == JobStatus::State::succeeded) return;
     // Without a backoffLimit of 0, the Job would take our exit code for a crash and restart the
     // coordinator.
     try {
@@ -190,7 +190,7 @@ class KubernetesProvisioner final : public Provisioner {
       if (answer.status != 409) listener_->delayed(found->second.task.name(), answer.message);
       return true;
     }
-    listener_->refused({.kind = name_of(CauseKind::setup),
+    listener_->refused({.kind = CauseKind::setup,
                         .message = "Kubernetes refused its pod: " + answer.message,
                         .hint = "check the job's 'kubernetes' section",
                         .task = found->second.task.name()});
@@ -210,7 +210,7 @@ class KubernetesProvisioner final : public Provisioner {
         if (!passed(deadline)) continue;
         if (error.kind() == Error::Kind::unreachable) throw;
         listener_->refused(
-            {.kind = name_of(CauseKind::setup), .message = error.what(), .hint = hint_of(error)});
+            {.kind = CauseKind::setup, .message = error.what(), .hint = hint_of(error)});
         return "";
       }
     }
@@ -250,8 +250,7 @@ class KubernetesProvisioner final : public Provisioner {
       listener_->granted(pod.task.name(), name, node);
     }
     auto loss = loss_of(object);
-    if (is_gone && !loss)
-      loss = Cause{.kind = name_of(CauseKind::lost), .message = "its pod was deleted"};
+    if (is_gone && !loss) loss = Cause{.kind = CauseKind::lost, .message = "its pod was deleted"};
     if (loss && text_at(object, "/status/phase") == "Succeeded" && !has_eviction_news) {
       look_for_eviction(object);
     } else if (loss) {

@@ -107,7 +107,7 @@ class LocalProvisioner final : public Provisioner {
         const auto gpus = take_gpus(task.group->gpus, locks);
         gpus ? launch(task, *gpus, std::move(locks)) : asks_.push_back(task);
       } catch (const std::exception& error) {
-        listener_->refused({.kind = name_of(CauseKind::setup),
+        listener_->refused({.kind = CauseKind::setup,
                             .message = error.what(),
                             .hint = hint_of(error),
                             .task = task.name(),
@@ -142,16 +142,14 @@ class LocalProvisioner final : public Provisioner {
       if (!container) continue;
       const int signal = ending->code > 128 ? ending->code - 128 : 0;
       const auto how = signal != 0 ? "was killed by " + signal_name(signal) : "was stopped";
-      listener_->lost(container.mapped(),
-                      {.kind = name_of(CauseKind::lost), .message = "its agent " + how});
+      listener_->lost(container.mapped(), {.kind = CauseKind::lost, .message = "its agent " + how});
     }
   }
 
   void check_inherited() {
     std::erase_if(inherited_, [this](const std::string& container) {
       if (is_held(lock_of(container))) return false;
-      listener_->lost(container,
-                      {.kind = name_of(CauseKind::lost), .message = "its agent has died"});
+      listener_->lost(container, {.kind = CauseKind::lost, .message = "its agent has died"});
       return true;
     });
   }

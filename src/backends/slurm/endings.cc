@@ -61,13 +61,13 @@ Fate fate_of(const Record& job, std::string_view notices, std::int64_t restarts)
 Cause cause_of(Fate fate, const Record& job) {
   const auto name = "Slurm job " + job["JobId"];
   if (fate == Fate::timed_out) {
-    return {.kind = name_of(CauseKind::timeout),
+    return {.kind = CauseKind::timeout,
             .message = format("{} is at its time limit of {}", name, job["TimeLimit"]),
             .hint =
                 "raise slurm.time or slurm.max_requeues, or run the job again with the same "
                 "model_dir, to resume from its checkpoint"};
   }
-  return {.kind = name_of(fate == Fate::node_failed ? CauseKind::lost : CauseKind::preempted),
+  return {.kind = fate == Fate::node_failed ? CauseKind::lost : CauseKind::preempted,
           .message = fate == Fate::node_failed ? format("a node of {} has failed", name)
                      : fate == Fate::preempted ? name + " was preempted"
                                                : name + " was requeued from outside",
@@ -75,7 +75,7 @@ Cause cause_of(Fate fate, const Record& job) {
 }
 
 Cause no_store_cause(const std::string& node, const fs::path& store) {
-  return {.kind = name_of(CauseKind::setup),
+  return {.kind = CauseKind::setup,
           .message = format("{} cannot use the store {}", node, store.native()),
           .hint =
               "set slurm.store or TREADLE_SLURM_STORE to a folder that every node mounts at "
@@ -90,23 +90,23 @@ Cause step_cause(std::string_view errors, std::optional<int> code, const fs::pat
     return cause;
   }
   if (mentions_any(said, {"out of memory", "exceeded memory limit", "exceeded job memory limit"})) {
-    return {.kind = name_of(CauseKind::oom)};
+    return {.kind = CauseKind::oom};
   }
   if (mentions(said, "unable to create step") &&
       mentions_any(said, {"invalid", "not available", "more processors requested"})) {
-    return {.kind = name_of(CauseKind::setup),
+    return {.kind = CauseKind::setup,
             .message = "srun refused: " + gist(errors),
             .hint = "check the task's size against the allocation, and slurm.options"};
   }
   if (mentions(errors, " CANCELLED AT ")) {
-    return {.kind = name_of(CauseKind::lost), .message = "its step was cancelled from outside"};
+    return {.kind = CauseKind::lost, .message = "its step was cancelled from outside"};
   }
   if (code > 128) {
-    return {.kind = name_of(CauseKind::lost),
+    return {.kind = CauseKind::lost,
             .message = "its agent was killed by " + signal_name(*code - 128)};
   }
   return {
-      .kind = name_of(CauseKind::lost),
+      .kind = CauseKind::lost,
       .message = trim(errors).empty() ? "its step has ended" : "its step ended: " + gist(errors)};
 }
 

@@ -60,9 +60,8 @@ class SlurmProvisioner final : public Provisioner {
       placement_ = place_tasks(spec, tools_, allocation_.look(), allocation_.tenancy());
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::bad_request) throw;  // our keeper tries again
-      listener.refused({.kind = name_of(CauseKind::unschedulable),
-                        .message = error.what(),
-                        .hint = error.hint()});
+      listener.refused(
+          {.kind = CauseKind::unschedulable, .message = error.what(), .hint = error.hint()});
     }
     const auto left = allocation_.time_left().value_or(Duration::max());
     warning_ = left > spec.slurm.warning ? spec.slurm.warning : left / 2;
@@ -122,8 +121,8 @@ class SlurmProvisioner final : public Provisioner {
     }
     for (const auto& [task, container] : latest) {
       if (std::ranges::count(alive, container) > 0) continue;
-      listener_->lost(container, {.kind = name_of(CauseKind::lost),
-                                  .message = "it went with the coordinator's node"});
+      listener_->lost(container,
+                      {.kind = CauseKind::lost, .message = "it went with the coordinator's node"});
     }
   }
 
@@ -193,7 +192,7 @@ class SlurmProvisioner final : public Provisioner {
       fate = Fate::requeued;
     }
     if (fate == Fate::goes_on || fate == Fate::cancelled) {
-      ending_ = Cause{.kind = name_of(CauseKind::signal), .message = "the job was cancelled"};
+      ending_ = Cause{.kind = CauseKind::signal, .message = "the job was cancelled"};
       listener_->cancelled();
     } else {
       const auto notice = allocation_.notice(fate, *spec_, spec_->timeouts.stop);
@@ -211,7 +210,7 @@ class SlurmProvisioner final : public Provisioner {
       try {
         launch(task, placement_.at(task));
       } catch (const std::exception& error) {
-        listener_->refused({.kind = name_of(CauseKind::setup),
+        listener_->refused({.kind = CauseKind::setup,
                             .message = error.what(),
                             .hint = hint_of(error),
                             .task = task});

@@ -67,8 +67,8 @@ void Pool::enrol(Slot& slot, const SlotReport& report) {
   slot.container = slot.orders.container = report.running;
   if (!report.running.empty()) setting_.news.inherited(report.running);
   if (!report.ended.empty()) {
-    setting_.news.lost(report.ended, {.kind = name_of(CauseKind::lost),
-                                      .message = fate_of_agent(report.exit_code)});
+    setting_.news.lost(report.ended,
+                       {.kind = CauseKind::lost, .message = fate_of_agent(report.exit_code)});
   }
   if (report.model_is_apart && !std::exchange(warned_of_model_, true)) {
     setting_.news.warned(
@@ -120,8 +120,7 @@ void Pool::end_stage(int stage, const std::string& why) {
 
 void Pool::lose(Slot& slot, const std::string& why) {
   if (slot.container.empty()) return;
-  setting_.news.lost(std::exchange(slot.container, {}),
-                     {.kind = name_of(CauseKind::lost), .message = why});
+  setting_.news.lost(std::exchange(slot.container, {}), {.kind = CauseKind::lost, .message = why});
   slot.orders.container.clear();
 }
 

@@ -94,7 +94,7 @@ class SparkProvisioner final : public Provisioner {
 
   void lose_driver(const std::string& how) {
     news_->refused(
-        {.kind = name_of(CauseKind::lost),
+        {.kind = CauseKind::lost,
          .message = "the Spark driver has gone: " + how,
          .hint = "keep the Spark session up until the job ends, as run() and wait() do"});
   }
@@ -108,14 +108,14 @@ class SparkProvisioner final : public Provisioner {
     if (ending.how == "stopped") return lose_driver("its SparkContext was stopped");
     if (ending.how == "unschedulable") {
       return news_->refused(
-          {.kind = name_of(CauseKind::unschedulable),
+          {.kind = CauseKind::unschedulable,
            .message = format("the Spark application no longer has {} slots", size_),
            .hint = "see in Spark's UI why executors were lost and not replaced"});
     }
     // Where no stage has ever come up, the next would fail in the same way.
     const bool has_worked = pool_->filled_stage() > 0 || epoch_ > 1;
     if (!has_worked || ending.stage - pool_->filled_stage() >= kMostFalseStarts) {
-      return news_->refused({.kind = name_of(CauseKind::setup),
+      return news_->refused({.kind = CauseKind::setup,
                              .message = "the Spark stage could not start: " + ending.reason,
                              .hint = "the executors' stderr has more, in Spark's UI"});
     }

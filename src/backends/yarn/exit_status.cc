@@ -71,35 +71,34 @@ Cause cause_of_exit(int status, std::string_view diagnostics) {
   };
   switch (true_status(status, detail)) {
     case kOverPhysicalMemory:
-      return {name_of(CauseKind::oom),
-              with("YARN killed it for using too much memory", usage_in(detail)),
+      return {CauseKind::oom, with("YARN killed it for using too much memory", usage_in(detail)),
               "give the task more `memory`"};
     case kOverVirtualMemory:
-      return {name_of(CauseKind::oom),
+      return {CauseKind::oom,
               with("YARN killed it for using too much virtual memory", usage_in(detail)),
               "give the task more `memory`, or ask the cluster's administrator to turn off "
               "yarn.nodemanager.vmem-check-enabled: TensorFlow maps far more than it uses"};
     case kPreempted:
     case kDisplaced:
-      return {name_of(CauseKind::preempted), "YARN took its container for another job",
+      return {CauseKind::preempted, "YARN took its container for another job",
               "raise max_losses, or use a queue that is guaranteed enough room"};
     case kAborted:
     case kDisksFailed:
-      return {name_of(CauseKind::lost), with("its container was lost", detail)};
+      return {CauseKind::lost, with("its container was lost", detail)};
     case kNeverRan:
       if (mentions(detail, "does not exist") || mentions(detail, "changed on src filesystem")) {
-        return {name_of(CauseKind::setup), with("the node could not fetch treadle-node", detail),
+        return {CauseKind::setup, with("the node could not fetch treadle-node", detail),
                 "leave the store's bin/ alone while jobs run, and submit again"};
       }
-      return {name_of(CauseKind::lost), with("its container did not start", detail)};
+      return {CauseKind::lost, with("its container did not start", detail)};
     case kCannotExecute:
     case kNotFound:
-      return {.kind = name_of(CauseKind::setup),
+      return {.kind = CauseKind::setup,
               .message = with("the node cannot run treadle-node", detail),
               .hint = "the nodes must have the same kind of CPU as the client",
               .exit_code = status};
     default:
-      return {.kind = name_of(CauseKind::lost),
+      return {.kind = CauseKind::lost,
               .message = with(format("its container ended with status {}", status), detail),
               .exit_code = status >= 0 ? std::optional(status) : std::nullopt};
   }

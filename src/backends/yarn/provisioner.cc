@@ -78,9 +78,9 @@ hadoop::Credentials agents_credentials() {
   return credentials;
 }
 
-proto::FinalStatus final_status(const std::string& state) {
-  if (state == Verdict::succeeded) return proto::FINAL_SUCCEEDED;
-  return state == Verdict::killed ? proto::FINAL_KILLED : proto::FINAL_FAILED;
+proto::FinalStatus final_status(const Named<JobStatus::State>& state) {
+  if (state == JobStatus::State::succeeded) return proto::FINAL_SUCCEEDED;
+  return state == JobStatus::State::killed ? proto::FINAL_KILLED : proto::FINAL_FAILED;
 }
 
 class YarnProvisioner final : public Provisioner {
@@ -136,9 +136,8 @@ class YarnProvisioner final : public Provisioner {
                       Launcher::Plan{master_settings_, agents_credentials, addresses,
                                      hadoop::configured_protections(configuration_)},
                       [this](const auto& container, const auto& why) {
-                        listener_->lost(
-                            to_text(container),
-                            {name_of(CauseKind::lost), "its container did not start: " + why});
+                        listener_->lost(to_text(container),
+                                        {CauseKind::lost, "its container did not start: " + why});
                         change([this, container] { container_requests_.release(container); });
                       });
     until_answered(kFirstWait, [this] { register_master(); });
@@ -305,7 +304,7 @@ class YarnProvisioner final : public Provisioner {
       container_requests_.resend_everything();
     });
     if (refuses_asks(error)) {
-      listener_->refused({name_of(CauseKind::unschedulable), error.what(),
+      listener_->refused({CauseKind::unschedulable, error.what(),
                           "ask for smaller containers, or choose another queue or label"});
     }
   }
