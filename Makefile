@@ -93,7 +93,7 @@ fuzz: sanitized
 races:
 	dev/setup build lint cluster tf-newest
 	cmake --preset tsan --log-level=WARNING
-	cmake --build --preset tsan --target treadle_cli collective_test fs_test pack_test records_test store_test tf_plugin_test
+	cmake --build --preset tsan --target treadle_cli collective_test fs_test pack_test records_test store_test
 	rm -f build/tsan/races/*
 	dev/with-cluster yarn dev/with-cluster s3 \
 	  ctest --test-dir build/tsan --output-on-failure -R "^(collective|fs|fs_on_clusters|pack|records|store|tf_plugin)$$"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <mutex>
 
-#include "base/error.h"
 #include "fs/hdfs.h"
 #include "fs/local.h"
 #include "fs/s3.h"
@@ -64,6 +63,11 @@ std::shared_ptr<FileSystem> open_once(const std::string& url, Opener open) {
 }
 
 }  // namespace
+
+Error replaced_while_read(const std::string& path) {
+  return failure(format("{} was replaced or removed while it was being read", path),
+                 "open it again");
+}
 
 hadoop::Configuration FileSystemSettings::hadoop_configuration() const {
   return hadoop && !hadoop->origin().empty() ? *hadoop : hadoop::Configuration::from_environment();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/host.h"
 #include "hadoop/configuration.h"
 
@@ -19,6 +20,8 @@ struct FileEntry {
   bool is_folder = false;
   std::int64_t size = 0;  ///< negative for a pipe or a device
   Duration modified{};    ///< since 1970
+  /// Only `stat` gives it. It stays as a file grows, and changes when another takes its place.
+  std::string identity;
 };
 
 class FileReader {
@@ -28,7 +31,12 @@ class FileReader {
   virtual std::size_t read(char* buffer, std::size_t size) = 0;
   /// Moves on, if that is cheaper than reading. It may go past the end.
   virtual bool jump(std::int64_t /*bytes*/) { return false; }
+  /// That of the file that it reads, if it knows. See FileEntry.
+  virtual std::string identity() const { return {}; }
 };
+
+/// What a reader throws rather than give the bytes of two files.
+Error replaced_while_read(const std::string& path);
 
 /// A refusal, such as a lack of permission, may come as late as the first `flush`.
 class FileWriter {
@@ -45,6 +53,9 @@ enum class WriteMode {
   replace,
   replace_to_append,  ///< the file will be flushed often, or appended to
   append,             ///< it must exist
+  /// As `replace_to_append`, for a file whose readers go on until it ends. Its flushes cost less,
+  /// since the size that `stat` gives may lag behind them.
+  replace_to_follow,
 };
 
 /// Every method takes a whole path or URL. Safe to call from many threads.

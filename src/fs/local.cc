@@ -49,7 +49,8 @@ class LocalFileSystem final : public FileSystem {
     }
     const bool has_size = S_ISREG(facts.st_mode) || S_ISDIR(facts.st_mode);
     return FileEntry{local(path).filename(), S_ISDIR(facts.st_mode), has_size ? facts.st_size : -1,
-                     Duration(facts.st_mtim.tv_sec * 1000 + facts.st_mtim.tv_nsec / 1'000'000)};
+                     Duration(facts.st_mtim.tv_sec * 1000 + facts.st_mtim.tv_nsec / 1'000'000),
+                     std::to_string(facts.st_ino)};
   }
 
   std::vector<FileEntry> list(const std::string& folder) override {

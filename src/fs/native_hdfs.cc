@@ -71,6 +71,7 @@ class NativeHdfs final : public Hdfs {
     if (!status) return std::nullopt;
     auto entry = entry_from(*status);
     entry.name = path.substr(path.rfind('/') + 1);
+    entry.identity = std::to_string(status->file_id);
     return entry;
   }
 

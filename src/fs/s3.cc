@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/bytes.h"
 #include "base/parallel.h"
 #include "base/units.h"
 #include "s3/upload.h"
@@ -26,8 +27,11 @@ constexpr std::int64_t kSmallestSharedRange = 8 * kMiB;
 class S3Reader final : public FileReader {
  public:
   S3Reader(SharedBucket bucket, std::string key, std::int64_t offset,
-           std::optional<std::int64_t> length, std::string tag = {})
-      : bucket_(std::move(bucket)), key_(std::move(key)), offset_(offset), tag_(std::move(tag)) {
+           std::optional<std::int64_t> length, std::string identity = {})
+      : bucket_(std::move(bucket)),
+        key_(std::move(key)),
+        offset_(offset),
+        identity_(std::move(identity)) {
     if (length) end_ = offset + *length;
     connect();
   }
@@ -42,9 +46,9 @@ class S3Reader final : public FileReader {
       const auto part = static_cast<std::int64_t>(index);
       const auto end = wanted * (part + 1) / parts;
       auto at = wanted * part / parts;
-      for (S3Reader range(bucket_, key_, offset_ + at, end - at, tag_); at < end;) {
+      for (S3Reader range(bucket_, key_, offset_ + at, end - at, identity_); at < end;) {
         const auto count = range.read_some(buffer + at, end - at);
-        if (count == 0) throw failure(bucket_->url(key_) + " is shorter than S3 said");
+        if (count == 0) throw replaced_while_read(bucket_->url(key_));
         at += static_cast<std::int64_t>(count);
       }
     });
@@ -58,6 +62,8 @@ class S3Reader final : public FileReader {
     exchange_.reset();
     return true;
   }
+
+  std::string identity() const override { return identity_; }
 
  private:
   std::size_t read_some(char* buffer, std::size_t size) {
@@ -85,21 +91,19 @@ class S3Reader final : public FileReader {
       request.headers["range"] =
           format("bytes={}-{}", offset_, end_ ? std::to_string(*end_ - 1) : "");
     }
-    if (!tag_.empty()) request.headers["if-match"] = tag_;
     auto exchange = bucket_->start(request);
     if (offset_ > 0 && exchange.finish() != 206 && exchange.header("Content-Length") != "0") {
       throw failure(format("the server of {} does not serve ranges", bucket_->url(key_)));
     }
-    tag_ = exchange.header("ETag");
+    if (identity_.empty()) identity_ = s3::identity_in(exchange);
+    if (identity_ != s3::identity_in(exchange)) throw replaced_while_read(bucket_->url(key_));
     const auto size = parse_number<std::int64_t>(exchange.header("Content-Length"));
     if (!size) throw failure(format("the server of {} gives no size", bucket_->url(key_)));
     answer_end_ = offset_ + *size;
     exchange_ = std::move(exchange);
   } catch (const s3::Refusal& refusal) {
-    if (refusal.status == 412) {
-      throw failure(format("{} was replaced while it was being read", bucket_->url(key_)));
-    }
     if (refusal.status != 416) throw;  // which is past the end
+    if (offset_ < answer_end_) throw replaced_while_read(bucket_->url(key_));
   }
 
   SharedBucket bucket_;
@@ -107,7 +111,7 @@ class S3Reader final : public FileReader {
   std::int64_t offset_;
   std::optional<std::int64_t> end_;
   std::int64_t answer_end_ = 0;  ///< the end of the range, or of the object
-  std::string tag_;
+  std::string identity_;
   std::optional<HttpExchange> exchange_;
 };
 
@@ -120,6 +124,7 @@ class S3Writer final : public FileWriter {
 
   void go_on_from(const s3::Object& object) {
     is_flushed_ = true;
+    headers_[s3::kIdentityHeader] = object.identity;
     if (object.size >= kFirstPartSize) {
       size_ = stored_size_ = object.size;
       return;
@@ -150,19 +155,20 @@ class S3Writer final : public FileWriter {
       upload_.reset();
       stored_size_ = size_;
     } else {
-      bucket_->ask({"PUT", key_, "write", {}, {}, buffer_});
+      bucket_->ask({"PUT", key_, "write", {}, headers_, buffer_});
     }
     is_flushed_ = true;
   }
 
  private:
   s3::Upload& upload() {
-    if (!upload_) upload_.emplace(bucket_, key_).add_copy(key_, stored_size_);
+    if (!upload_) upload_.emplace(bucket_, key_, headers_).add_copy(key_, stored_size_);
     return *upload_;
   }
 
   SharedBucket bucket_;
   std::string key_;
+  std::map<std::string, std::string> headers_ = {{s3::kIdentityHeader, to_hex(random_bytes(16))}};
   std::int64_t size_ = 0;
   std::int64_t stored_size_ = 0;  ///< of what is neither in the buffer nor in the upload
   std::string buffer_;
@@ -180,7 +186,7 @@ class S3 final : public FileSystem {
     const auto key = key_of(path);
     const auto name = key.substr(key.rfind('/') + 1);
     if (const auto object = key.empty() ? std::nullopt : object_at(path)) {
-      return FileEntry{name, false, object->size, object->modified};
+      return FileEntry{name, false, object->size, object->modified, object->identity};
     }
     const auto page = bucket_->list(prefix_of(path), true, "", 1);
     if (!key.empty() && page.objects.empty() && page.folders.empty()) return std::nullopt;
@@ -197,8 +203,8 @@ class S3 final : public FileSystem {
       if (!entry.name.empty() && !entry.name.ends_with("_$folder$")) entries.push_back(entry);
     };
     for_each_page(prefix, true, [&](const s3::Page& page) {
-      for (const auto& [key, size, modified] : page.objects)
-        add(key, {"", key.ends_with('/'), size, modified});
+      for (const auto& object : page.objects)
+        add(object.key, {"", object.key.ends_with('/'), object.size, object.modified});
       for (const auto& key : page.folders) add(key, {"", true});
     });
     std::ranges::stable_sort(entries, {}, &FileEntry::name);

@@ -18,12 +18,39 @@ constexpr std::size_t kWebWriteBuffer = 4 * kMiB;
 // A new request costs about as much as reading this.
 constexpr std::int64_t kShortestWebJump = 4 * kMiB;
 
-/// WebReader resumes where a connection broke.
+FileEntry entry_from(const Json& json) {
+  return {json.at("pathSuffix"), json.at("type") == "DIRECTORY", json.at("length"),
+          Duration(json.at("modificationTime").get<std::int64_t>())};
+}
+
+void ask_if_there(hdfs::WebHdfsSession& session, const WebHdfsCall& call,
+                  const std::function<void(const Json&)>& pick) try {
+  hdfs::read_answer(session.ask(call), pick);
+} catch (const hadoop::RemoteError& error) {
+  if (!error.is_missing()) throw;
+}
+
+std::optional<FileEntry> web_stat(hdfs::WebHdfsSession& session, const std::string& path) {
+  std::optional<FileEntry> entry;
+  ask_if_there(session, {"GET", "GETFILESTATUS", path, "read"}, [&](const Json& json) {
+    const auto& status = json.at("FileStatus");
+    entry = entry_from(status);
+    entry->name = path.substr(path.rfind('/') + 1);
+    // An older HttpFS gives no id.
+    entry->identity = std::to_string(status.value("fileId", entry->modified.count()));
+  });
+  return entry;
+}
+
+/// WebReader resumes where a connection broke, if the file is still the same.
 class WebReader final : public FileReader {
  public:
   WebReader(Session session, std::string path, std::int64_t offset,
-            std::optional<std::int64_t> length)
-      : session_(std::move(session)), path_(std::move(path)), offset_(offset) {
+            std::optional<std::int64_t> length, std::string identity)
+      : session_(std::move(session)),
+        path_(std::move(path)),
+        identity_(std::move(identity)),
+        offset_(offset) {
     if (length) end_ = offset + *length;
     connect();
   }
@@ -39,7 +66,7 @@ class WebReader final : public FileReader {
           throw unreachable(format("cannot read {}: {}", session_->url(path_), error.what()));
         }
       }
-      connect();
+      reconnect();
     }
     return 0;
   }
@@ -47,7 +74,7 @@ class WebReader final : public FileReader {
   bool jump(std::int64_t bytes) override {
     if (bytes < kShortestWebJump) return false;
     offset_ += bytes;
-    connect();
+    reconnect();
     return true;
   }
 
@@ -64,8 +91,16 @@ class WebReader final : public FileReader {
     }
   }
 
+  void reconnect() {
+    connect();
+    if (web_stat(*session_, path_).value_or(FileEntry()).identity == identity_) return;
+    exchange_.reset();
+    throw replaced_while_read(session_->url(path_));
+  }
+
   Session session_;
   std::string path_;
+  std::string identity_;
   std::int64_t offset_;
   std::optional<std::int64_t> end_;
   std::optional<HttpExchange> exchange_;
@@ -143,22 +178,17 @@ class WebHdfs final : public Hdfs {
   }
 
   std::optional<FileEntry> stat(const std::string& url) override {
-    const auto path = path_on_hdfs(url);
-    std::optional<FileEntry> entry;
-    ask_if_there({"GET", "GETFILESTATUS", path, "read"}, [&](const Json& json) {
-      entry = entry_from(json.at("FileStatus"));
-      entry->name = path.substr(path.rfind('/') + 1);
-    });
-    return entry;
+    return web_stat(*session_, path_on_hdfs(url));
   }
 
   std::vector<FileEntry> list(const std::string& folder) override {
     std::vector<FileEntry> entries;
-    ask_if_there({"GET", "LISTSTATUS", path_on_hdfs(folder), "list"}, [&](const Json& json) {
-      for (const auto& status : json.at("FileStatuses").at("FileStatus")) {
-        entries.push_back(entry_from(status));
-      }
-    });
+    ask_if_there(*session_, {"GET", "LISTSTATUS", path_on_hdfs(folder), "list"},
+                 [&](const Json& json) {
+                   for (const auto& status : json.at("FileStatuses").at("FileStatus")) {
+                     entries.push_back(entry_from(status));
+                   }
+                 });
     std::erase_if(entries, [](const FileEntry& entry) { return entry.name.empty(); });
     std::ranges::sort(entries, {}, &FileEntry::name);
     return entries;
@@ -166,7 +196,10 @@ class WebHdfs final : public Hdfs {
 
   std::unique_ptr<FileReader> open(const std::string& path, std::int64_t offset,
                                    std::optional<std::int64_t> length) override try {
-    return std::make_unique<WebReader>(session_, path_on_hdfs(path), offset, length);
+    const auto entry = stat(path);
+    if (!entry) return nullptr;
+    return std::make_unique<WebReader>(session_, path_on_hdfs(path), offset, length,
+                                       entry->identity);
   } catch (const hadoop::RemoteError& error) {
     if (error.is_missing()) return nullptr;
     throw;
@@ -194,7 +227,8 @@ class WebHdfs final : public Hdfs {
     move(from, to, "NONE");
   }
   void remove(const std::string& path, bool recursive) override {
-    ask_if_there({"DELETE",
+    ask_if_there(*session_,
+                 {"DELETE",
                   "DELETE",
                   path_on_hdfs(path),
                   "remove",
@@ -221,17 +255,6 @@ class WebHdfs final : public Hdfs {
   }
 
  private:
-  static FileEntry entry_from(const Json& json) {
-    return {json.at("pathSuffix"), json.at("type") == "DIRECTORY", json.at("length"),
-            Duration(json.at("modificationTime").get<std::int64_t>())};
-  }
-
-  void ask_if_there(const WebHdfsCall& call, const std::function<void(const Json&)>& pick) try {
-    hdfs::read_answer(session_->ask(call), pick);
-  } catch (const hadoop::RemoteError& error) {
-    if (!error.is_missing()) throw;
-  }
-
   std::string masked(int permission) const {
     return format("{:o}", permission & ~(is_private_ ? 077 : session_->configuration().umask()));
   }

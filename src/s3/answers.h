@@ -18,7 +18,8 @@ class Refusal : public Error {
 struct Object {
   std::string key;
   std::int64_t size = 0;
-  Duration modified{};  ///< since 1970
+  Duration modified{};   ///< since 1970
+  std::string identity;  ///< a listing has none; see `identity_in`
 };
 
 struct Page {

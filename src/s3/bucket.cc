@@ -36,6 +36,11 @@ void back_off(int tries) {
 
 }  // namespace
 
+std::string identity_in(const HttpExchange& exchange) {
+  const auto ours = exchange.header(kIdentityHeader);
+  return ours.empty() ? exchange.header("ETag") : ours;
+}
+
 Bucket::Bucket(std::string name, const Settings& settings)
     : name_(std::move(name)),
       endpoint_(settings.endpoint("s3")),
@@ -141,7 +146,8 @@ Bucket::Answer Bucket::ask(const Request& request) {
 std::optional<Object> Bucket::head(const std::string& key) {
   const auto describe = [&](const HttpExchange& exchange, std::string_view size) {
     return Object{key, parse_number<std::int64_t>(size).value_or(0),
-                  parse_time(exchange.header("Last-Modified")).value_or(0ms)};
+                  parse_time(exchange.header("Last-Modified")).value_or(0ms),
+                  identity_in(exchange)};
   };
   try {
     const auto exchange = start({"HEAD", key, "read"});

@@ -16,6 +16,11 @@ struct Request {
   std::string_view body;
 };
 
+/// Each flush makes a new object, with a new ETag. By this header they are known as one file.
+inline constexpr auto kIdentityHeader = "x-amz-meta-treadle-file";
+/// The value of that header in the answer about an object, or else its ETag.
+std::string identity_in(const HttpExchange& exchange);
+
 /// Signs and sends requests, and tries again with back-off where that may help. What S3 refuses is
 /// a Refusal. Safe to call from many threads.
 class Bucket {

@@ -10,10 +10,12 @@ constexpr std::int64_t kLargestCopiedPart = kGiB;
 
 }  // namespace
 
-Upload::Upload(std::shared_ptr<Bucket> bucket, std::string key)
+Upload::Upload(std::shared_ptr<Bucket> bucket, std::string key,
+               const std::map<std::string, std::string>& headers)
     : bucket_(std::move(bucket)),
       key_(std::move(key)),
-      id_(element_in(bucket_->ask({"POST", key_, "write", {{"uploads", ""}}}).body, "UploadId")) {
+      id_(element_in(bucket_->ask({"POST", key_, "write", {{"uploads", ""}}, headers}).body,
+                     "UploadId")) {
   if (id_.empty()) throw failure(format("S3 did not begin an upload to {}", bucket_->url(key_)));
 }
 

@@ -11,7 +11,8 @@ namespace treadle::s3 {
 /// appears whole at `complete`, or not at all.
 class Upload {
  public:
-  Upload(std::shared_ptr<Bucket> bucket, std::string key);
+  Upload(std::shared_ptr<Bucket> bucket, std::string key,
+         const std::map<std::string, std::string>& headers = {});
   Upload(const Upload&) = delete;
   /// Has S3 drop the parts, which would otherwise be paid for.
   ~Upload();

@@ -21,27 +21,28 @@ Refusal not_a_file(const std::string& url) {
   return {Code::failed_precondition, url + " is a folder"};
 }
 
+bool is_summary(const std::string& url) {
+  return url.find(".tfevents.", url.rfind('/')) != url.npos;
+}
+
 }  // namespace
 
-FileSystem& Operations::files_at(const std::string& url) {
+std::shared_ptr<FileSystem> Operations::shared_files_at(const std::string& url) {
   const std::lock_guard lock(mutex_);
   auto& files = by_url_start_[split_url(url).first];
   if (!files) files = file_system_of(url);
-  return *files;
+  return files;
 }
 
-std::unique_ptr<Reader> Operations::open_to_read(const std::string& url) {
-  file_size(url);
-  return std::make_unique<Reader>([&files = files_at(url), url](auto offset, auto length) {
-    const std::shared_ptr stream = files.open(url, offset, length);
-    if (!stream) throw missing(url);
-    return [stream](std::span<char> buffer) { return stream->read(buffer.data(), buffer.size()); };
-  });
+std::unique_ptr<SeekableFile> Operations::open_to_read(const std::string& url) {
+  auto entry = file_entry(url);
+  // An event file only grows, and other programs do that on S3 by replacing it.
+  if (is_summary(url)) entry.identity.clear();
+  return std::make_unique<SeekableFile>(shared_files_at(url), url, entry);
 }
 
 std::unique_ptr<Writer> Operations::open_to_write(const std::string& url) {
-  const bool is_summary = url.find(".tfevents.") != url.npos;
-  const auto mode = is_summary ? WriteMode::replace_to_append : WriteMode::replace;
+  const auto mode = is_summary(url) ? WriteMode::replace_to_follow : WriteMode::replace;
   return std::make_unique<Writer>(files_at(url).write(url, mode), url, 0);
 }
 
@@ -53,9 +54,10 @@ std::unique_ptr<Writer> Operations::open_to_append(const std::string& url) {
 }
 
 std::unique_ptr<std::string> Operations::read_whole(const std::string& url) {
-  auto bytes = std::make_unique<std::string>(file_size(url), '\0');
+  const auto file = open_to_read(url);
+  auto bytes = std::make_unique<std::string>(file->size(), '\0');
   if (bytes->empty()) throw Refusal(Code::invalid_argument, url + " is empty");
-  bytes->resize(open_to_read(url)->read(0, *bytes));
+  bytes->resize(file->read(0, *bytes));
   return bytes;
 }
 
@@ -64,11 +66,13 @@ FileEntry Operations::stat(const std::string& url) {
   throw missing(url);
 }
 
-std::int64_t Operations::file_size(const std::string& url) {
-  const auto status = stat(url);
-  if (status.is_folder) throw not_a_file(url);
-  return status.size;
+FileEntry Operations::file_entry(const std::string& url) {
+  auto entry = stat(url);
+  if (entry.is_folder) throw not_a_file(url);
+  return entry;
 }
+
+std::int64_t Operations::file_size(const std::string& url) { return file_entry(url).size; }
 
 void Operations::expect_folder(const std::string& url) {
   if (!stat(url).is_folder) throw not_a_folder(url);

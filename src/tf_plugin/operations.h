@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/text.h"
-#include "tf_plugin/reader.h"
+#include "fs/seekable_file.h"
 #include "tf_plugin/writer.h"
 
 namespace treadle::tf_plugin {
@@ -14,7 +14,7 @@ namespace treadle::tf_plugin {
 /// What TensorFlow expects of a file system, on any of ours. Safe to call from many threads.
 class Operations {
  public:
-  std::unique_ptr<Reader> open_to_read(const std::string& url);
+  std::unique_ptr<SeekableFile> open_to_read(const std::string& url);
   std::unique_ptr<Writer> open_to_write(const std::string& url);
   std::unique_ptr<Writer> open_to_append(const std::string& url);
   std::unique_ptr<std::string> read_whole(const std::string& url);
@@ -37,8 +37,10 @@ class Operations {
   void copy(const std::string& from, const std::string& to);
 
  private:
+  FileEntry file_entry(const std::string& url);
+  std::shared_ptr<FileSystem> shared_files_at(const std::string& url);
   /// Lives as long as this object.
-  FileSystem& files_at(const std::string& url);
+  FileSystem& files_at(const std::string& url) { return *shared_files_at(url); }
 
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<FileSystem>> by_url_start_;

@@ -57,7 +57,7 @@ std::int64_t read(const Handle* file, std::uint64_t offset, std::size_t size, ch
                   Status* status) {
   std::size_t count = 0;
   const auto fill = [&] {
-    count = the<Reader>(file).read(static_cast<std::int64_t>(offset), {buffer, size});
+    count = the<SeekableFile>(file).read(static_cast<std::int64_t>(offset), {buffer, size});
   };
   if (!report(status, fill)) return -1;
   if (count < size) set_status(status, Code::out_of_range, "the file ends before that");
@@ -177,7 +177,7 @@ extern "C" TREADLE_API void TF_InitPlugin(abi::Plugin* plugin) {
   plugin->schemes = static_cast<abi::Scheme*>(std::calloc(names.size(), sizeof(abi::Scheme)));
   std::ranges::transform(names, plugin->schemes, [](const std::string& name) {
     return abi::Scheme{::strdup(name.c_str()), versioned(kFileSystem),
-                       versioned(abi::ReaderTable{destroy<Reader>, read}), versioned(kWriter),
+                       versioned(abi::ReaderTable{destroy<SeekableFile>, read}), versioned(kWriter),
                        versioned(abi::RegionTable{destroy<std::string>, region_data, region_size})};
   });
 }

@@ -8,6 +8,7 @@
 #include "fs/draft.h"
 #include "fs/glob.h"
 #include "fs/hdfs.h"
+#include "fs/seekable_file.h"
 #include "support/expect_error.h"
 
 namespace treadle {
@@ -117,6 +118,24 @@ TEST_P(Contract, EachFlushIsSeenWhileTheFileStaysOpen) {
   file->close();
   write("log", "more", WriteMode::append);
   EXPECT_TRUE(read("log") == expected + "more");
+}
+
+TEST_P(Contract, ASeekableFileMayGrowButIsNotMixedWithAnother) {
+  std::string got(2, '\0');
+  const auto writer = files->write(at("file"), WriteMode::replace_to_append);
+  writer->write("abc");
+  writer->flush();
+  SeekableFile file(files, at("file"), files->stat(at("file")).value());
+  writer->write("de");
+  writer->close();
+  write("file", "f", WriteMode::append);
+  EXPECT_EQ(file.read(4, got), 2);
+  EXPECT_EQ(got, "ef");
+  for (const auto* bytes : {"ABCDEFG", "A"}) {
+    write("next", bytes);
+    files->rename(at("next"), at("file"));
+    EXPECT_TRUE(throws_with([&] { file.read(1, got); }, {"was replaced"}));
+  }
 }
 
 TEST_P(Contract, AFolderOfManyFilesIsListedWhole) {
