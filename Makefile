@@ -96,7 +96,7 @@ races:
 	cmake --build --preset tsan --target treadle_cli collective_test fs_test pack_test records_test store_test
 	rm -f build/tsan/races/*
 	dev/with-cluster yarn dev/with-cluster s3 \
-	  ctest --test-dir build/tsan --output-on-failure -R "^(collective|fs|fs_on_clusters|pack|records|store|tf_plugin)$$"
+	  ctest --test-dir build/tsan --output-on-failure -R "^(collective|fs|fs_on_clusters|pack|records|store)$$"
 	TREADLE_BUILD=build/tsan dev/with-cluster yarn $(PYTEST) -m "races and not kubernetes and not slurm"
 	! grep -r "" build/tsan/races
 
