@@ -1,6 +1,7 @@
 #include "hadoop/encoding.h"
 
 #include <bit>
+#include <protozero/varint.hpp>
 
 #include "base/error.h"
 
@@ -29,13 +30,12 @@ std::int64_t ByteReader::hadoop_vint() {
   return static_cast<std::int64_t>(~big_endian(-120 - first));
 }
 
-std::uint64_t ByteReader::protobuf_varint() {
-  std::uint64_t value = 0;
-  for (int shift = 0; shift < 64; shift += 7) {
-    const auto byte = big_endian(1);
-    value |= (byte & 127) << shift;
-    if (byte < 128) return value;
-  }
+std::uint64_t ByteReader::protobuf_varint() try {
+  const char* next = rest_.data();
+  const auto value = protozero::decode_varint(&next, next + rest_.size());
+  rest_.remove_prefix(next - rest_.data());
+  return value;
+} catch (const protozero::exception&) {
   fail();
 }
 

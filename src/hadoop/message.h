@@ -1,6 +1,8 @@
 #pragma once
 
 #include <optional>
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -30,107 +32,102 @@ struct Empty {
 template <typename Value>
 concept Varint = std::is_integral_v<Value> || std::is_enum_v<Value>;
 
+std::string encode(const auto& message);
+
 class MessageWriter {
  public:
+  explicit MessageWriter(std::string& bytes) : out_(bytes) {}
+
+  MessageWriter& operator()(std::uint32_t number, const auto& member) {
+    add(number, member);
+    return *this;
+  }
+
+ private:
   template <typename Value>
-  MessageWriter& operator()(int number, const Value& value) {
+  void add(std::uint32_t number, const Value& value) {
     if constexpr (Varint<Value>) {
-      return add(number, 0, protobuf_varint(static_cast<std::uint64_t>(value)));
+      out_.add_uint64(number, static_cast<std::uint64_t>(value));
+    } else if constexpr (requires { value.has_value(); }) {
+      if (value) add(number, *value);
+    } else if constexpr (requires { value.begin(); }) {
+      for (const auto& each : value) add(number, each);
     } else {
-      MessageWriter inner;
-      const_cast<Value&>(value).fields(inner);
-      return (*this)(number, inner.bytes);
+      out_.add_message(number, encode(value));
     }
   }
-  template <typename Value>
-  MessageWriter& operator()(int number, const std::optional<Value>& value) {
-    return value ? (*this)(number, *value) : *this;
-  }
-  template <typename Value>
-  MessageWriter& operator()(int number, const std::vector<Value>& values) {
-    for (const auto& value : values) (*this)(number, value);
-    return *this;
-  }
-  template <int kWidth>
-  MessageWriter& operator()(int number, Fixed<kWidth> fixed) {
-    const auto reversed = big_endian(fixed.value, kWidth);
-    return add(number, kWidth == 8 ? 1 : 5, {reversed.rbegin(), reversed.rend()});
-  }
-  MessageWriter& operator()(int number, ZigZag signed_number);
-  MessageWriter& operator()(int number, const std::string& text);
+  void add(std::uint32_t number, const std::string& text) { out_.add_bytes(number, text); }
+  void add(std::uint32_t number, ZigZag each) { out_.add_sint64(number, each.value); }
+  void add(std::uint32_t number, Fixed<8> each) { out_.add_sfixed64(number, each.value); }
+  void add(std::uint32_t number, Fixed<4> each) { out_.add_fixed32(number, each.value); }
 
-  std::string bytes;
-
- private:
-  MessageWriter& add(int number, int wire_type, const std::string& value);
+  protozero::pbf_writer out_;
 };
 
-/// Gives each field of some bytes in turn to the member that has its number.
+/// Gives each field of some bytes in turn to the member that has its number. Not for packed fields.
 class MessageReader {
  public:
-  /// `what` is for messages, and must outlive this object.
-  MessageReader(std::string_view bytes, const std::string& what) : rest_(bytes), what_(what) {}
+  explicit MessageReader(protozero::pbf_reader in) : in_(in) {}
 
   void fill(auto& message) {
-    while (next()) message.fields(*this);
+    for (; in_.next(); in_.skip()) message.fields(*this);
   }
 
-  MessageReader& operator()(std::uint64_t number, auto& member) {
-    if (number == number_) take(member);
+  MessageReader& operator()(std::uint32_t number, auto& member) {
+    if (number == in_.tag()) take(member);
     return *this;
   }
 
  private:
-  bool next();
+  using Type = protozero::pbf_wire_type;
+
+  protozero::pbf_reader as(Type type) const {
+    if (in_.wire_type() != type) throw protozero::unknown_pbf_wire_type_exception();
+    return in_;
+  }
 
   template <typename Value>
   void take(Value& value) {
     if constexpr (Varint<Value>) {
-      value = static_cast<Value>(integer_);
+      value = static_cast<Value>(as(Type::varint).get_uint64());
+    } else if constexpr (requires { value.has_value(); }) {
+      take(value.emplace(typename Value::value_type()));
+    } else if constexpr (requires { value.begin(); }) {
+      take(value.emplace_back());
     } else {
-      MessageReader(bytes_, what_).fill(value);
+      MessageReader(as(Type::length_delimited).get_message()).fill(value);
     }
   }
-  template <typename Value>
-  void take(std::optional<Value>& value) {
-    take(value.emplace(Value()));
-  }
-  /// Not for packed fields.
-  template <typename Value>
-  void take(std::vector<Value>& values) {
-    take(values.emplace_back());
-  }
-  template <int kWidth>
-  void take(Fixed<kWidth>& fixed) {
-    fixed.value = static_cast<std::int64_t>(integer_);
-  }
-  void take(ZigZag& signed_number);
-  void take(std::string& text) { text = bytes_; }
+  void take(std::string& text) { text = as(Type::length_delimited).get_bytes(); }
+  void take(ZigZag& each) { each.value = as(Type::varint).get_sint64(); }
+  void take(Fixed<8>& each) { each.value = as(Type::fixed64).get_sfixed64(); }
+  void take(Fixed<4>& each) { each.value = as(Type::fixed32).get_fixed32(); }
 
-  std::string_view rest_;
-  const std::string& what_;
-  std::uint64_t number_ = 0;
-  std::uint64_t integer_ = 0;
-  std::string_view bytes_;
+  protozero::pbf_reader in_;
 };
 
-std::string encode(auto message) {
-  MessageWriter writer;
-  message.fields(writer);
-  return std::move(writer.bytes);
+std::string encode(const auto& message) {
+  std::string bytes;
+  MessageWriter writer(bytes);
+  const_cast<std::remove_cvref_t<decltype(message)>&>(message).fields(writer);
+  return bytes;
 }
 
 /// Behind its length.
 inline std::string delimited(const std::string& message) {
-  return protobuf_varint(message.size()) + message;
+  std::string bytes;
+  protozero::add_varint_to_buffer(&bytes, message.size());
+  return bytes + message;
 }
 
 /// Throws "<what> is damaged".
 template <typename Message>
-Message decode(std::string_view bytes, const std::string& what) {
+Message decode(std::string_view bytes, const std::string& what) try {
   Message message;
-  MessageReader(bytes, what).fill(message);
+  MessageReader({bytes.data(), bytes.size()}).fill(message);
   return message;
+} catch (const protozero::exception&) {
+  ByteReader(bytes, what).fail();
 }
 
 }  // namespace treadle::hadoop

@@ -92,6 +92,7 @@ TEST(Message, HasProtobufsBytesAndPassesOverUnknownFields) {
   EXPECT_EQ(encode(Sample{150, "hi", {-2}, {1}, {{"a"}}}), bytes);
   EXPECT_EQ(encode(decode<Sample>("\x78\x01" + bytes, "it")), bytes);
   EXPECT_TRUE(throws_with([&] { decode<Sample>(bytes.substr(0, 6), "it"); }, {"it is damaged"}));
+  EXPECT_TRUE(throws_with([] { decode<Sample>("\x10\x01", "it"); }, {"it is damaged"}));
 }
 
 }  // namespace

@@ -16,7 +16,6 @@ TEST(Encoding, HadoopsVintIsNotProtobufs) {
   EXPECT_EQ(to_hex(hadoop_vint(127)), "7f");
   EXPECT_EQ(to_hex(hadoop_vint(200)), "8fc8");
   EXPECT_EQ(to_hex(hadoop_vint(65536)), "8d010000");
-  EXPECT_EQ(to_hex(protobuf_varint(200)), "c801");
   EXPECT_EQ(ByteReader("\x87\xc7", "").hadoop_vint(), -200);
   EXPECT_EQ(ByteReader("\xff", "").hadoop_vint(), -1);
 }
