@@ -14,8 +14,10 @@ namespace {
 using SharedBucket = std::shared_ptr<s3::Bucket>;
 
 constexpr std::int64_t kFirstPartSize = 8 * kMiB;
-// An object has at most 10,000 parts, so the parts' size doubles after every so many.
-constexpr std::size_t kPartsOfOneSize = 1000;
+constexpr std::int64_t kLargestPart = 5 * kGiB;
+// An object has at most 10,000 parts. After the first so many, their size doubles now and then.
+constexpr std::int64_t kPartsOfOneSize = 5000;
+constexpr std::int64_t kPartsPerDoubling = 500;
 constexpr std::int64_t kLargestSingleCopy = kGiB;
 // A new request costs about as much as reading this.
 constexpr std::int64_t kShortestS3Jump = 2 * kMiB;
@@ -122,58 +124,115 @@ class S3Writer final : public FileWriter {
   S3Writer(SharedBucket bucket, std::string key)
       : bucket_(std::move(bucket)), key_(std::move(key)) {}
 
-  void go_on_from(const s3::Object& object) {
-    is_flushed_ = true;
-    headers_[s3::kIdentityHeader] = object.identity;
-    if (object.size >= kFirstPartSize) {
-      size_ = stored_size_ = object.size;
-      return;
-    }
-    buffer_ = bucket_->ask({"GET", key_, "append to"}).body;
-    size_ = std::ssize(buffer_);
+  /// The first bytes are those of `object`, which `head` gave. It may be another than ours.
+  void begin_with(const s3::Object& object) {
+    identity_ = object.identity;
+    is_flushed_ = object.key == key_;
+    if (object.size < kFirstPartSize) return read_in(object, 0);
+    base_ = object;
+    size_ = object.size;
   }
 
   void write(std::string_view bytes) override {
-    is_flushed_ &= bytes.empty();
-    size_ += std::ssize(bytes);
-    while (!bytes.empty()) {
-      const std::size_t part_size = kFirstPartSize
-                                    << (upload_ ? upload_->parts() / kPartsOfOneSize : 0);
-      if (upload_) buffer_.reserve(part_size);
-      const auto piece = bytes.substr(0, part_size - std::min(part_size, buffer_.size()));
-      buffer_ += piece;
-      bytes.remove_prefix(piece.size());
-      if (buffer_.size() >= part_size) upload().add(std::exchange(buffer_, {}));
-    }
+    guarded([&] {
+      is_flushed_ &= bytes.empty();
+      if (!upload_ && std::ssize(buffer_) + std::ssize(bytes) >= kFirstPartSize)
+        begin_upload(false);
+      add(bytes);
+    });
   }
 
   void flush() override {
-    if (is_flushed_) return;
-    if (upload_ || stored_size_ > 0) {
-      if (!buffer_.empty()) upload().add(std::exchange(buffer_, {}));
-      upload().complete();
-      upload_.reset();
-      stored_size_ = size_;
-    } else {
-      bucket_->ask({"PUT", key_, "write", {}, headers_, buffer_});
-    }
-    is_flushed_ = true;
+    guarded([&] {
+      if (is_flushed_) return;
+      if (upload_ || base_) {
+        if (!upload_) begin_upload(true);
+        if (!buffer_.empty()) upload_->add(std::exchange(buffer_, {}));
+        upload_->complete();
+        upload_.reset();
+        base_ = {.key = key_, .size = size_};
+      } else {
+        bucket_->ask({"PUT", key_, "write", {}, {{s3::kIdentityHeader, identity_}}, buffer_});
+      }
+      is_flushed_ = true;
+    });
   }
 
  private:
-  s3::Upload& upload() {
-    if (!upload_) upload_.emplace(bucket_, key_, headers_).add_copy(key_, stored_size_);
-    return *upload_;
+  // After an error a part may be missing, so no object must be made of the rest.
+  void guarded(const std::function<void()>& action) try {
+    if (error_) std::rethrow_exception(error_);
+    action();
+  } catch (...) {
+    error_ = std::current_exception();
+    upload_.reset();
+    throw;
+  }
+
+  void add(std::string_view bytes) {
+    size_ += std::ssize(bytes);
+    while (upload_ && buffer_.size() + bytes.size() >= next_part_size()) {
+      const auto piece = bytes.substr(0, next_part_size() - buffer_.size());
+      bytes.remove_prefix(piece.size());
+      upload_->add(std::exchange(buffer_.append(piece), {}));
+      buffer_.reserve(next_part_size());
+    }
+    buffer_ += bytes;
+  }
+
+  std::size_t next_part_size() const {
+    const auto beyond = static_cast<std::int64_t>(upload_->parts()) - kPartsOfOneSize;
+    const auto doublings =
+        beyond < 0 ? 0 : std::min<std::int64_t>(1 + beyond / kPartsPerDoubling, 10);
+    return std::min(part_size_ << doublings, kLargestPart);
+  }
+
+  void read_in(const s3::Object& object, std::int64_t offset) {
+    S3Reader reader(bucket_, object.key, offset, object.size - offset, object.identity);
+    std::string piece(std::min(object.size - offset, kMiB), '\0');
+    while (const auto count = reader.read(piece.data(), piece.size())) add({piece.data(), count});
+    if (size_ != object.size) throw replaced_while_read(bucket_->url(object.key));
+  }
+
+  s3::Object unchanged(const s3::Object& known) const {
+    const auto object = bucket_->head(known.key);
+    if (object && object->size == known.size &&
+        (known.identity.empty() || object->identity == known.identity)) {
+      return *object;
+    }
+    throw replaced_while_read(bucket_->url(known.key));
+  }
+
+  // Copied parts must have the size of those that follow. Where only the buffer `is_left`, they can
+  // be few and large.
+  void begin_upload(bool is_left) {
+    upload_.emplace(bucket_, key_, identity_);
+    if (!base_) return;
+    const auto base = base_->identity.empty() ? unchanged(*base_) : *base_;
+    const auto written = std::exchange(buffer_, {});
+    part_size_ = std::max(kFirstPartSize, base.size / (kPartsOfOneSize / 2));
+    const auto copied_size =
+        is_left ? base.size / ((base.size - 1) / kLargestSingleCopy + 1) : part_size_;
+    size_ = 0;
+    if (upload_->add_copies(base.key, copied_size, base.size / copied_size)) {
+      unchanged(base);
+      part_size_ = copied_size;
+      size_ = base.size / copied_size * copied_size;
+    }
+    read_in(base, size_);
+    add(written);
   }
 
   SharedBucket bucket_;
   std::string key_;
-  std::map<std::string, std::string> headers_ = {{s3::kIdentityHeader, to_hex(random_bytes(16))}};
+  std::string identity_ = to_hex(random_bytes(16));
+  std::optional<s3::Object> base_;  ///< what the next upload begins with
   std::int64_t size_ = 0;
-  std::int64_t stored_size_ = 0;  ///< of what is neither in the buffer nor in the upload
-  std::string buffer_;
+  std::int64_t part_size_ = kFirstPartSize;
+  std::string buffer_;  ///< less than a part
   std::optional<s3::Upload> upload_;
   bool is_flushed_ = false;
+  std::exception_ptr error_;
 };
 
 class S3 final : public FileSystem {
@@ -188,8 +247,7 @@ class S3 final : public FileSystem {
     if (const auto object = key.empty() ? std::nullopt : object_at(path)) {
       return FileEntry{name, false, object->size, object->modified, object->identity};
     }
-    const auto page = bucket_->list(prefix_of(path), true, "", 1);
-    if (!key.empty() && page.objects.empty() && page.folders.empty()) return std::nullopt;
+    if (!has_any_under(path) && !key.empty()) return std::nullopt;
     return FileEntry{name, true};
   }
 
@@ -225,7 +283,7 @@ class S3 final : public FileSystem {
     if (mode != WriteMode::append) return writer;
     const auto object = bucket_->head(key_of(path));
     if (!object) throw failure(format("cannot append to {}: there is no such object", path));
-    writer->go_on_from(*object);
+    writer->begin_with(*object);
     return writer;
   }
 
@@ -285,9 +343,18 @@ class S3 final : public FileSystem {
     return bucket_->head(file_key_of(path));
   } catch (const s3::Refusal& refusal) {
     if (refusal.code != "AccessDenied") throw;
-    const auto page = bucket_->list(prefix_of(path), true, "", 1);
-    if (page.objects.empty() && page.folders.empty()) throw;
+    if (!has_any_under(path)) throw;
     return std::nullopt;
+  }
+
+  // A page may be empty although more follow, as where many keys have been deleted.
+  bool has_any_under(const std::string& folder) {
+    auto page = bucket_->list(prefix_of(folder), true, "", 1);
+    while (page.objects.empty() && page.folders.empty()) {
+      if (page.next.empty()) return false;
+      page = bucket_->list(prefix_of(folder), true, page.next);
+    }
+    return true;
   }
 
   void for_each_page(const std::string& prefix, bool one_level,
@@ -316,9 +383,11 @@ class S3 final : public FileSystem {
       bucket_->ask(
           {"PUT", to, "write", {}, {{"x-amz-copy-source", bucket_->as_source(object.key)}}});
     } else {
-      s3::Upload upload(bucket_, to);
-      upload.add_copy(object.key, object.size);
-      upload.complete();
+      const auto source = bucket_->head(object.key);
+      if (!source) throw replaced_while_read(bucket_->url(object.key));
+      S3Writer writer(bucket_, to);
+      writer.begin_with(*source);
+      writer.flush();
     }
   }
 

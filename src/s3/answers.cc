@@ -1,10 +1,21 @@
 #include "s3/answers.h"
 
+#include <algorithm>
 #include <pugixml.hpp>
 
 #include "s3/signature.h"
 
 namespace treadle::s3 {
+
+bool Refusal::is_passing() const {
+  constexpr std::string_view kCodes[] = {
+      "BandwidthLimitExceeded",  "IDPCommunicationError",   "InternalError",
+      "LimitExceededException",  "PriorRequestNotComplete", "RequestLimitExceeded",
+      "RequestTimeout",          "RequestTimeoutException", "SlowDown",
+      "TooManyRequestsException"};
+  return (status >= 500 && status != 501) || status == 429 || code.find("Throttl") != code.npos ||
+         std::ranges::count(kCodes, code) > 0;
+}
 
 Page parse_page(const std::string& xml) {
   pugi::xml_document document;
@@ -30,7 +41,7 @@ Page parse_page(const std::string& xml) {
 
 std::string element_in(const std::string& xml, const char* name) {
   pugi::xml_document document;
-  document.load_buffer(xml.data(), xml.size());
+  if (!document.load_buffer(xml.data(), xml.size())) return {};
   const auto is_it = [&](const pugi::xml_node& node) {
     return node.name() == std::string_view(name);
   };

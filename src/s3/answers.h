@@ -13,6 +13,9 @@ class Refusal : public Error {
       : Error(Kind::failed, message, std::move(hint)), status(status), code(std::move(code)) {}
   int status;        ///< HTTP's
   std::string code;  ///< such as NoSuchKey
+
+  /// Whether AWS's own clients would try again. It holds for STS too.
+  bool is_passing() const;
 };
 
 struct Object {
@@ -29,7 +32,7 @@ struct Page {
 };
 
 Page parse_page(const std::string& xml);
-/// The text of the first element with that name, or empty.
+/// The text of the first element with that name. Empty if there is none, or the XML is not whole.
 std::string element_in(const std::string& xml, const char* name);
 
 }  // namespace treadle::s3

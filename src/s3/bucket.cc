@@ -1,7 +1,10 @@
 #include "s3/bucket.h"
 
+#include <openssl/evp.h>
+
 #include <thread>
 
+#include "base/base64.h"
 #include "base/binary.h"
 #include "base/bytes.h"
 #include "base/units.h"
@@ -22,11 +25,14 @@ bool names_host(const std::string& bucket, const Settings& settings) {
          bucket.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos;
 }
 
-bool is_passing(const Refusal& refusal) {
-  return (refusal.status >= 500 && refusal.status != 501) || refusal.status == 429 ||
-         refusal.code == "RequestTimeout" || refusal.code == "InternalError" ||
-         refusal.code == "SlowDown";
+std::string md5_in_base64(std::string_view bytes) {
+  unsigned char digest[16] = {};
+  if (::EVP_Digest(bytes.data(), bytes.size(), digest, nullptr, ::EVP_md5(), nullptr) != 1)
+    return {};
+  return to_base64(std::string(std::begin(digest), std::end(digest)));
 }
+
+bool is_copy(const Request& request) { return request.headers.contains("x-amz-copy-source"); }
 
 // The pause is random, so that a job's workers do not all retry at once.
 void back_off(int tries) {
@@ -43,7 +49,9 @@ std::string identity_in(const HttpExchange& exchange) {
 
 Bucket::Bucket(std::string name, const Settings& settings)
     : name_(std::move(name)),
+      settings_(settings),
       endpoint_(settings.endpoint("s3")),
+      further_headers_(settings.headers()),
       names_host_(names_host(name_, settings)),
       most_tries_(parse_number<int>(settings.get("AWS_MAX_ATTEMPTS", "max_attempts"))
                       .value_or(kUsualTries)),
@@ -53,12 +61,56 @@ Bucket::Bucket(std::string name, const Settings& settings)
   if (name_.empty() || escape_url(name_) != name_) {
     throw bad_request(format("'{}' is not the name of a bucket", name_), "write s3://BUCKET/PATH");
   }
+  if (!endpoint_ && name_.ends_with("--x-s3")) {
+    throw bad_request(format("{} is a directory bucket, which Treadle cannot use", url("")),
+                      "use a general purpose bucket");
+  }
+}
+
+// S3 refuses a header that is meant for another kind of request.
+Section Bucket::headers_of(const Request& request) const {
+  const bool is_on_bytes = !request.key.empty() && request.method != "DELETE";
+  const bool makes_object = request.parameters.contains("uploads") ||
+                            (request.method == "PUT" && request.parameters.empty());
+  auto headers = request.headers;
+  for (const auto& [name, value] : further_headers_) {
+    const bool is_own_key = name.starts_with("x-amz-server-side-encryption-customer-");
+    if (makes_object || (is_own_key && is_on_bytes) || name == "x-amz-request-payer" ||
+        name == "x-amz-expected-bucket-owner" || !name.starts_with("x-amz-")) {
+      headers.emplace(name, value);
+    }
+    if (is_own_key && is_copy(request)) headers["x-amz-copy-source" + name.substr(5)] = value;
+  }
+  if (wants_md5_ && request.method == "PUT" && !is_copy(request)) {
+    // In FIPS mode OpenSSL has no MD5.
+    if (auto sum = md5_in_base64(request.body); !sum.empty()) headers["content-md5"] = sum;
+  }
+  return headers;
+}
+
+std::string Bucket::region_for(const Credentials& credentials) {
+  const std::lock_guard lock(mutex_);
+  if (!region_.empty()) return region_;
+  return endpoint_ || credentials.region.empty() ? kFirstRegion : credentials.region;
+}
+
+// It is empty if the refusal has another cause.
+std::string Bucket::true_region(HttpExchange& refused, const std::string& body,
+                                const Credentials& credentials, const std::string& tried) {
+  constexpr auto kHeader = "x-amz-bucket-region";
+  auto region = refused.header(kHeader);
+  if (region.empty()) region = element_in(body, "Region");
+  if (region.empty() && (refused.finish() / 100 == 3 ||
+                         element_in(body, "Code") == "IllegalLocationConstraintException")) {
+    region = send({"HEAD", "", "find"}, credentials, tried).header(kHeader);
+  }
+  return region == tried ? "" : region;
 }
 
 HttpExchange Bucket::send(const Request& request, const Credentials& credentials,
                           const std::string& region) {
-  HttpRequest http{request.method, endpoint_ ? *endpoint_ : aws_endpoint("s3", region),
-                   request.headers};
+  HttpRequest http{request.method, endpoint_ ? *endpoint_ : settings_.aws_endpoint("s3", region),
+                   headers_of(request)};
   auto& [is_secure, address, target] = http.url;
   if (!target.ends_with('/')) target += '/';
   if (names_host_) {
@@ -80,12 +132,16 @@ Refusal Bucket::refusal(const Request& request, int status, const std::string& b
     hint = "set this machine's clock";
   } else if (code == "NoSuchBucket") {
     hint = "check the bucket's name, and AWS_ENDPOINT_URL";
+  } else if (code == "EntityTooLarge") {
+    hint = "the file is larger than the server takes: write several smaller ones";
   } else if (status == 403 && credentials.id.empty()) {
     hint =
         "no AWS credentials were found: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and "
         "AWS_SECRET_ACCESS_KEY, or give the machine a role";
   } else if (status == 403 || code == "ExpiredToken") {
     hint = format("check the credentials of {}, and what they may do", credentials.source);
+    if (code == "AccessDenied")
+      hint += ". Headers that the bucket demands go in TREADLE_S3_HEADERS";
   }
   const auto reason = code.empty() ? format("HTTP status {}", status)
                                    : format("{} ({})", element_in(body, "Message"), code);
@@ -96,24 +152,29 @@ void Bucket::persist(const Request& request, const std::function<void(HttpExchan
   for (int tries = 1;; ++tries) {
     try {
       const auto credentials = credentials_.current();
-      std::unique_lock lock(mutex_);
-      const auto region = region_;
-      lock.unlock();
+      const auto region = region_for(credentials);
+      const bool lacks_md5 = !wants_md5_ && request.method == "PUT" && !is_copy(request);
       auto exchange = send(request, credentials, region);
       has_answered_ = true;
       const int status = exchange.finish();
       if (status / 100 == 2) return take(exchange);
-      const auto theirs = exchange.header("x-amz-bucket-region");
-      if (!theirs.empty() && theirs != region && tries <= kTriesWithoutAnswer) {
-        lock.lock();
+      const auto body = exchange.read_all(kMiB);
+      const auto theirs = true_region(exchange, body, credentials, region);
+      if (!theirs.empty() && tries <= kTriesWithoutAnswer) {
+        const std::lock_guard lock(mutex_);
         region_ = theirs;
         continue;
       }
-      throw refusal(request, status, exchange.read_all(kMiB), credentials);
+      auto refused = refusal(request, status, body, credentials);
+      // Object Lock demands MD5, which is too slow to compute for every bucket.
+      if (status != 400 || !lacks_md5 || refused.is_passing() || refused.code == "ExpiredToken") {
+        throw std::move(refused);
+      }
+      wants_md5_ = true;
     } catch (const Refusal& refused) {
       const bool has_expired = refused.code == "ExpiredToken" && tries == 1;
       if (has_expired) credentials_.forget();
-      if (!has_expired && (!is_passing(refused) || tries >= most_tries_)) throw;
+      if (!has_expired && (!refused.is_passing() || tries >= most_tries_)) throw;
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::unreachable) throw;
       if (tries >= (has_answered_ ? most_tries_ : std::min(most_tries_, kTriesWithoutAnswer))) {
@@ -135,9 +196,13 @@ Bucket::Answer Bucket::ask(const Request& request) {
   Answer answer;
   persist(request, [&](HttpExchange& exchange) {
     answer = {exchange.read_all(64 * kMiB), exchange.header("ETag")};
-    // A copy or a completion can fail after it has said 200.
+    // A copy or a completion can fail after it has said 200, with an error or by falling silent.
     if (request.method != "GET" && !element_in(answer.body, "Code").empty()) {
-      throw refusal(request, 200, answer.body, {});
+      throw refusal(request, 500, answer.body, {});
+    }
+    if (is_copy(request) || (request.method == "POST" && request.parameters.contains("uploadId"))) {
+      answer.tag = element_in(answer.body, "ETag");
+      if (answer.tag.empty()) throw unreachable("the server's answer ended without a result");
     }
   });
   return answer;

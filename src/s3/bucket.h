@@ -37,6 +37,7 @@ class Bucket {
     std::string body;
     std::string tag;  ///< its ETag
   };
+  /// The tag of a copy or a completion is from its body, without which it has not succeeded.
   Answer ask(const Request& request);
 
   std::optional<Object> head(const std::string& key);
@@ -49,16 +50,23 @@ class Bucket {
                     const std::string& region);
   Refusal refusal(const Request& request, int status, const std::string& body,
                   const Credentials& credentials) const;
+  Section headers_of(const Request& request) const;
+  std::string region_for(const Credentials& credentials);
+  std::string true_region(HttpExchange& refused, const std::string& body,
+                          const Credentials& credentials, const std::string& tried);
 
   const std::string name_;
+  const Settings settings_;
   const std::optional<HttpUrl> endpoint_;
+  const Section further_headers_;
   const bool names_host_;  ///< rather than being the first part of each path
   const int most_tries_;
   const HttpClient http_;
   CredentialChain credentials_;
   std::atomic<bool> has_answered_ = false;
+  std::atomic<bool> wants_md5_ = false;
   std::mutex mutex_;
-  std::string region_;
+  std::string region_;  ///< empty until it has been set or learnt
 };
 
 }  // namespace treadle::s3

@@ -1,12 +1,12 @@
 #include "s3/credentials.h"
 
 #include <algorithm>
-#include <pugixml.hpp>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "base/process.h"
 #include "base/units.h"
+#include "s3/answers.h"
 
 namespace treadle::s3 {
 namespace {
@@ -41,31 +41,30 @@ Found from_variables(const Settings& settings) {
 }
 
 Credentials assume_role(const Settings& settings, Parameters form, const Credentials& caller) {
-  const auto region = settings.region();
+  auto region = settings.region().empty() ? caller.region : settings.region();
+  if (region.empty()) region = kFirstRegion;
   if (form["RoleSessionName"].empty()) form["RoleSessionName"] = "treadle";
   form["Version"] = "2011-06-15";
   const auto body = query_of(form);
   const auto endpoint = settings.endpoint("sts");
   HttpRequest request{"POST",
-                      endpoint ? *endpoint : aws_endpoint("sts", region),
+                      endpoint ? *endpoint : settings.aws_endpoint("sts", region),
                       {{"content-type", "application/x-www-form-urlencoded"}}};
   sign(request, body, caller, "sts", region);
   auto exchange = settings.client(10s, 30s).send(request, body);
-  pugi::xml_document answer;
-  answer.load_string(exchange.read_all(kMiB).c_str());
+  const auto answer = exchange.read_all(kMiB);
   const auto source = "the role " + form["RoleArn"];
   if (exchange.finish() != 200) {
-    const auto message =
-        format("cannot assume {}: {} (HTTP status {})", source,
-               answer.first_child().child("Error").child_value("Message"), exchange.finish());
-    if (exchange.finish() >= 500) throw unreachable(message);
+    const auto message = format("cannot assume {}: {} (HTTP status {})", source,
+                                element_in(answer, "Message"), exchange.finish());
+    // Bucket tries a Refusal again, and would take one that is final for the object's.
+    Refusal refusal(message, "", exchange.finish(), element_in(answer, "Code"));
+    if (refusal.is_passing()) throw std::move(refusal);
     throw failure(message, "check the role's trust policy");
   }
-  const auto given = answer.first_child().find_node(
-      [](const pugi::xml_node& node) { return std::string_view(node.name()) == "Credentials"; });
-  return checked({given.child_value("AccessKeyId"), given.child_value("SecretAccessKey"),
-                  given.child_value("SessionToken"), parse_time(given.child_value("Expiration")),
-                  source});
+  return checked({element_in(answer, "AccessKeyId"), element_in(answer, "SecretAccessKey"),
+                  element_in(answer, "SessionToken"), parse_time(element_in(answer, "Expiration")),
+                  source, caller.region});
 }
 
 Found from_web_identity(const Settings& settings, const std::string& token_file,
@@ -143,7 +142,10 @@ Found from_instance(const Settings& settings) {
     if (!session.empty()) throw;  // it is an instance, so this is to be tried again
   }
   if (role.empty()) return std::nullopt;
-  return credentials_in_json(ask(roles + escape_url(role[0])), "the instance's role");
+  auto credentials = credentials_in_json(ask(roles + escape_url(role[0])), "the instance's role");
+  // A private network may reach only its own region's S3.
+  if (settings.region().empty()) credentials.region = ask("/latest/meta-data/placement/region");
+  return credentials;
 }
 
 Found keys_of(Section profile, const std::string& name) {

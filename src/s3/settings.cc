@@ -65,9 +65,8 @@ std::string Settings::get(const std::string& name, const std::string& key) const
 }
 
 std::string Settings::region() const {
-  auto name = variable("AWS_REGION");
-  if (name.empty()) name = get("AWS_DEFAULT_REGION", "region");
-  return name.empty() ? "us-east-1" : name;
+  const auto name = variable("AWS_REGION");
+  return name.empty() ? get("AWS_DEFAULT_REGION", "region") : name;
 }
 
 std::optional<HttpUrl> Settings::endpoint(const std::string& service) const {
@@ -91,13 +90,38 @@ HttpClient Settings::client(Duration connect_timeout, Duration timeout) const {
                      }});
 }
 
-HttpUrl aws_endpoint(const std::string& service, const std::string& region) {
+Section Settings::headers() const {
+  Section headers;
+  for (const auto& each : split(get("TREADLE_S3_HEADERS", "treadle_s3_headers"), ';')) {
+    const auto colon = each.find(':');
+    const auto name = lower(trim(each.substr(0, colon)));
+    const auto is_unfit = [](char letter) { return letter < ' ' || letter > '~'; };
+    // A value may be a key, and is not quoted.
+    if (colon == std::string::npos || !name.starts_with("x-") || escape_url(name) != name ||
+        std::ranges::any_of(each, is_unfit)) {
+      throw bad_request("TREADLE_S3_HEADERS is not a list of x- headers",
+                        "write it as 'x-amz-request-payer: requester; x-amz-acl: private'");
+    }
+    headers[name] = join(split(each.substr(colon + 1), ' '), " ");  // as a signature has it
+  }
+  return headers;
+}
+
+HttpUrl Settings::aws_endpoint(const std::string& service, const std::string& region) const {
   // The region may have come from a server, and is about to become part of a host's name.
   if (region.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
     throw bad_request(format("'{}' is not an AWS region", region), "check AWS_REGION");
   }
-  return HttpUrl::parse(format("https://{}.{}.amazonaws.com{}", service, region,
-                               region.starts_with("cn-") ? ".cn" : ""));
+  const bool is_s3 = service == "s3";
+  const bool in_china = region.starts_with("cn-");
+  const bool is_dual = lower(get("AWS_USE_DUALSTACK_ENDPOINT", "use_dualstack_endpoint")) == "true";
+  // GovCloud's plain STS endpoint is its FIPS one.
+  const bool names_fips = lower(get("AWS_USE_FIPS_ENDPOINT", "use_fips_endpoint")) == "true" &&
+                          (is_s3 || is_dual || !region.starts_with("us-gov-"));
+  const auto* domain = in_china ? "amazonaws.com.cn" : "amazonaws.com";
+  if (is_dual && !is_s3) domain = in_china ? "api.amazonwebservices.com.cn" : "api.aws";
+  return HttpUrl::parse(format("https://{}{}{}.{}.{}", service, names_fips ? "-fips" : "",
+                               is_dual && is_s3 ? ".dualstack" : "", region, domain));
 }
 
 }  // namespace treadle::s3

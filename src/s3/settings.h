@@ -25,9 +25,14 @@ class Settings {
   /// Empty if there is none.
   Section profile(const std::string& name) const;
 
+  /// Empty if none has been set.
   std::string region() const;
   /// The endpoint of "s3" or "sts", if one has been set.
   std::optional<HttpUrl> endpoint(const std::string& service) const;
+  /// AWS's own, such as https://s3.eu-west-1.amazonaws.com.
+  HttpUrl aws_endpoint(const std::string& service, const std::string& region) const;
+  /// The further headers that a bucket demands, by their names in lower case.
+  Section headers() const;
   HttpClient client(Duration connect_timeout, Duration timeout) const;
 
  private:
@@ -36,7 +41,6 @@ class Settings {
   std::map<std::string, Section> sections_;
 };
 
-/// AWS's own endpoint, such as https://s3.eu-west-1.amazonaws.com.
-HttpUrl aws_endpoint(const std::string& service, const std::string& region);
+inline constexpr auto kFirstRegion = "us-east-1";
 
 }  // namespace treadle::s3

@@ -10,6 +10,7 @@ struct Credentials {
   std::string session_token;
   std::optional<Duration> expiry;  ///< since 1970
   std::string source;              ///< for messages
+  std::string region;              ///< of the instance whose role they are
 };
 
 using Parameters = std::map<std::string, std::string>;

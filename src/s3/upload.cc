@@ -1,21 +1,16 @@
 #include "s3/upload.h"
 
-#include "base/units.h"
-
 namespace treadle::s3 {
 namespace {
 
 constexpr std::size_t kPartsUnderWay = 3;
-constexpr std::int64_t kLargestCopiedPart = kGiB;
 
 }  // namespace
 
-Upload::Upload(std::shared_ptr<Bucket> bucket, std::string key,
-               const std::map<std::string, std::string>& headers)
-    : bucket_(std::move(bucket)),
-      key_(std::move(key)),
-      id_(element_in(bucket_->ask({"POST", key_, "write", {{"uploads", ""}}, headers}).body,
-                     "UploadId")) {
+Upload::Upload(std::shared_ptr<Bucket> bucket, std::string key, std::string identity)
+    : bucket_(std::move(bucket)), key_(std::move(key)), identity_(std::move(identity)) {
+  const Request request{"POST", key_, "write", {{"uploads", ""}}, {{kIdentityHeader, identity_}}};
+  id_ = element_in(bucket_->ask(request).body, "UploadId");
   if (id_.empty()) throw failure(format("S3 did not begin an upload to {}", bucket_->url(key_)));
 }
 
@@ -37,26 +32,34 @@ void Upload::settle(std::size_t most_under_way) {
   }
 }
 
-void Upload::add(std::string bytes) {
+void Upload::send(Request request, std::string bytes) {
   settle(kPartsUnderWay - 1);
   under_way_.push_back(std::async(
-      std::launch::async, [this, request = next_part(), bytes = std::move(bytes)]() mutable {
+      std::launch::async, [this, request = std::move(request), bytes = std::move(bytes)]() mutable {
         request.body = bytes;
         return bucket_->ask(request).tag;
       }));
 }
 
-void Upload::add_copy(const std::string& source, std::int64_t size) {
-  settle(0);
-  // The parts are of equal size, so that the last is not too small for another to follow it.
-  const auto count = (size + kLargestCopiedPart - 1) / kLargestCopiedPart;
-  for (std::int64_t part = 0; part < count; ++part) {
+void Upload::add(std::string bytes) {
+  size_ += std::ssize(bytes);
+  send(next_part(), std::move(bytes));
+}
+
+bool Upload::add_copies(const std::string& source, std::int64_t part_size, std::int64_t count) try {
+  for (std::int64_t at = 0; at < count * part_size; at += part_size) {
     auto request = next_part();
     request.headers = {{"x-amz-copy-source", bucket_->as_source(source)},
-                       {"x-amz-copy-source-range",
-                        format("bytes={}-{}", size * part / count, size * (part + 1) / count - 1)}};
-    tags_.push_back(element_in(bucket_->ask(request).body, "ETag"));
+                       {"x-amz-copy-source-range", format("bytes={}-{}", at, at + part_size - 1)}};
+    send(std::move(request), {});
   }
+  settle(0);
+  size_ += count * part_size;
+  return true;
+} catch (const Refusal& refusal) {
+  if (!tags_.empty() || (refusal.status != 501 && refusal.code != "NotImplemented")) throw;
+  under_way_.clear();
+  return false;
 }
 
 void Upload::complete() {
@@ -67,7 +70,13 @@ void Upload::complete() {
         format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", part + 1, tags_[part]);
   }
   body += "</CompleteMultipartUpload>";
-  bucket_->ask({"POST", key_, "write", {{"uploadId", id_}}, {}, body});
+  try {
+    bucket_->ask({"POST", key_, "write", {{"uploadId", id_}}, {}, body});
+  } catch (const Refusal& refusal) {
+    // An earlier try may have succeeded, and lost its answer.
+    const auto object = refusal.code == "NoSuchUpload" ? bucket_->head(key_) : std::nullopt;
+    if (!object || object->identity != identity_ || object->size != size_) throw;
+  }
   id_.clear();
 }
 

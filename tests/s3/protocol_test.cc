@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "s3/answers.h"
-#include "s3/credentials.h"
+#include "s3/bucket.h"
 #include "support/expect_error.h"
 
 namespace treadle::s3 {
@@ -29,6 +28,28 @@ TEST(Sections, NestAndComment) {
   auto sections =
       parse_sections("[profile  a] # x\r\ns3 =\n  style = path\n; no = 1\nRegion= x=y\r\n");
   EXPECT_EQ(sections["profile a"], (Section{{"s3", ""}, {"s3.style", "path"}, {"region", "x=y"}}));
+}
+
+// From the endpoint tests of botocore.
+TEST(Endpoint, FollowsTheSettingsForFipsAndDualStack) {
+  const auto host = [](const char* service, const char* region, const char* fips,
+                       const char* dual) {
+    const Settings settings({{"HOME", "/nonexistent"},
+                             {"AWS_USE_FIPS_ENDPOINT", fips},
+                             {"AWS_USE_DUALSTACK_ENDPOINT", dual}});
+    return settings.aws_endpoint(service, region).address.host;
+  };
+  EXPECT_EQ(host("s3", "us-east-1", "", "false"), "s3.us-east-1.amazonaws.com");
+  EXPECT_EQ(host("s3", "us-east-1", "true", "true"), "s3-fips.dualstack.us-east-1.amazonaws.com");
+  EXPECT_EQ(host("s3", "cn-north-1", "", "true"), "s3.dualstack.cn-north-1.amazonaws.com.cn");
+  EXPECT_EQ(host("sts", "us-east-1", "true", ""), "sts-fips.us-east-1.amazonaws.com");
+  EXPECT_EQ(host("sts", "us-east-1", "", "true"), "sts.us-east-1.api.aws");
+  EXPECT_EQ(host("sts", "us-gov-west-1", "true", ""), "sts.us-gov-west-1.amazonaws.com");
+}
+
+TEST(Bucket, ADirectoryBucketIsRefused) {
+  const Settings settings(Variables{{"HOME", "/nonexistent"}});
+  EXPECT_TRUE(throws_with([&] { Bucket("a--usw2-az1--x-s3", settings); }, {"directory bucket"}));
 }
 
 TEST(Page, IsUnescapedAndNeverTakenInPart) {
