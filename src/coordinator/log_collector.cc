@@ -15,6 +15,11 @@ LogCollector::LogCollector(EventLoop& loop, JobFolder folder, int epoch, Stored 
   ticker_.every(100ms, [this] { tick(); });
 }
 
+// Only a few files stay open on HDFS, and a write to any other is five calls to the NameNode.
+Duration LogCollector::wait_among(std::int64_t waiting) {
+  return std::clamp<Duration>(waiting * 100ms, 5s, 1min);
+}
+
 void LogCollector::add(const message::Log& where, std::string_view bytes) {
   const Key key(where.task, where.attempt);
   auto found = streams_.find(key);
@@ -31,13 +36,16 @@ void LogCollector::add(const message::Log& where, std::string_view bytes) {
   bytes.remove_prefix(repeated);
   if (!bytes.empty()) {
     const auto offset = where.offset + repeated;
+    if (stream.chunks.empty()) ++waiting_;
     const bool has_open_chunk = stream.chunks.size() > (stream.writing ? 1U : 0U);
     if (!has_open_chunk || offset != stream.received) stream.chunks.push_back({offset, {}});
     stream.chunks.back().bytes += bytes;
     stream.received = offset + std::ssize(bytes);
   }
   // Clients get logs from us, so a shared file system need not be troubled for each line.
-  const Duration wait = where.urgent ? 0s : folder_.store().is_local() ? 200ms : 5s;
+  const Duration wait = where.urgent                 ? 0s
+                        : folder_.store().is_local() ? 200ms
+                                                     : wait_among(waiting_);
   stream.write_at = std::min(stream.write_at, deadline_in(wait));
   write_if_due(key, stream);
 }
@@ -63,6 +71,7 @@ void LogCollector::write_if_due(const Key& key, Stream& stream) {
         stream.stored = chunk.offset + std::ssize(chunk.bytes);
         const bool wide = std::ssize(chunk.bytes) >= kNarrowestLogWindow / 2 && widen(key);
         stream.chunks.pop_front();
+        if (stream.chunks.empty()) --waiting_;
         stored_(key.first, {key.second, stream.stored, wide});
         drained_ ? tick() : write_if_due(key, stream);
       });

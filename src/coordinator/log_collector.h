@@ -20,6 +20,9 @@ class LogCollector {
 
   LogCollector(EventLoop& loop, JobFolder folder, int epoch, Stored stored, Failed failed);
 
+  /// How long a log's bytes wait for a store that is not local, while `waiting` logs have some.
+  static Duration wait_among(std::int64_t waiting);
+
   void add(const message::Log& where, std::string_view bytes);
   /// Shows all that the store may not have yet, in order.
   void visit_unstored(const Visitor& visit) const;
@@ -54,6 +57,7 @@ class LogCollector {
   Failed failed_;
   std::map<Key, Stream> streams_;
   std::map<Key, Deadline> wide_until_;
+  std::int64_t waiting_ = 0;  ///< the streams that have chunks
   bool has_given_up_ = false;
   Callback drained_;
   Deadline drain_limit_;

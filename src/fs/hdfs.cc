@@ -20,8 +20,13 @@ class UnflushedWriter final : public FileWriter {
   std::unique_ptr<FileWriter> file_;
 };
 
+constexpr auto kWebNeedsLeave =
+    "WebHDFS is used with Kerberos only if TREADLE_ALLOW_WEBHDFS=1, since it shows your token to "
+    "the servers' logs, and without HTTPS to the network";
+
 class NativeOrWebHdfs final : public Hdfs {
  public:
+  /// `web` is null where it may not be used.
   NativeOrWebHdfs(std::shared_ptr<Hdfs> native, std::shared_ptr<Hdfs> web)
       : native_(std::move(native)), web_(std::move(web)) {}
 
@@ -37,6 +42,7 @@ class NativeOrWebHdfs final : public Hdfs {
                                    std::optional<std::int64_t> length) override try {
     return either(&Hdfs::open, path, offset, length);
   } catch (const hdfs::ErasureCoded& coded) {
+    if (!web_) throw failure(coded.what(), kWebNeedsLeave);
     try {
       return web_->open(path, offset, length);
     } catch (const Error& error) {
@@ -48,11 +54,8 @@ class NativeOrWebHdfs final : public Hdfs {
   std::unique_ptr<FileWriter> write(const std::string& path, WriteMode mode) override try {
     return either(&Hdfs::write, path, mode);
   } catch (const hdfs::ErasureCoded&) {
-    try {
-      web_->stat(path);
-    } catch (const Error&) {
-      return native_->write(path, WriteMode::replace_to_append);  // in whole replicas, then
-    }
+    if (!web_answers(path))
+      return native_->write(path, WriteMode::replace_to_append);  // in replicas
     return std::make_unique<UnflushedWriter>(web_->write(path, mode));
   }
 
@@ -79,6 +82,13 @@ class NativeOrWebHdfs final : public Hdfs {
   std::string route() override { return either(&Hdfs::route); }
 
  private:
+  bool web_answers(const std::string& path) const try {
+    if (web_) web_->stat(path);
+    return web_ != nullptr;
+  } catch (const Error&) {
+    return false;
+  }
+
   /// Turns to WebHDFS for good, if that answers where HDFS's own ports never have.
   template <typename Method, typename... Arguments>
   std::invoke_result_t<Method, Hdfs&, const Arguments&...> either(Method method,
@@ -86,6 +96,10 @@ class NativeOrWebHdfs final : public Hdfs {
     try {
       if (!uses_web_) return std::invoke(method, *native_, arguments...);
     } catch (const hdfs::NeverReached& native_error) {
+      if (!web_) {
+        throw unreachable(native_error.what(),
+                          format("{}. {}", native_error.hint(), kWebNeedsLeave));
+      }
       try {
         web_->stat("hdfs:///");
       } catch (const Error& error) {
@@ -108,6 +122,7 @@ std::shared_ptr<Hdfs> open_hdfs(const std::string& url, const FileSystemSettings
   const auto parts = hadoop::HdfsUrl::parse(url);
   auto web = open_web_hdfs(configuration, parts, settings.is_private);
   if (hadoop::NameNodes::find(configuration, parts).scheme != "hdfs") return web;
+  if (!configuration.may_turn_to_web()) web.reset();
   return std::make_shared<NativeOrWebHdfs>(
       open_native_hdfs(configuration, parts, settings.is_private), std::move(web));
 }

@@ -18,6 +18,8 @@ constexpr std::size_t kMostKeptOpen = 16;
 constexpr std::int64_t kStoreBlockSize = 64 * kMiB;
 constexpr std::int64_t kLargestRewritten = 4 * kMiB;
 
+using Telling = hdfs::FileOutput::Telling;
+
 class NativeReader final : public FileReader {
  public:
   NativeReader(std::shared_ptr<hdfs::Cluster> cluster, std::string path,
@@ -36,8 +38,9 @@ class NativeReader final : public FileReader {
 
 class NativeWriter final : public FileWriter {
  public:
-  NativeWriter(std::shared_ptr<hdfs::Cluster> cluster, const auto& what)
-      : output_(std::move(cluster), what) {}
+  NativeWriter(std::shared_ptr<hdfs::Cluster> cluster, const auto& what,
+               Telling telling = Telling::surely)
+      : output_(std::move(cluster), what, telling) {}
 
   void write(std::string_view bytes) override { output_.write(bytes); }
   void flush() override { output_.flush(); }
@@ -100,14 +103,18 @@ class NativeHdfs final : public Hdfs {
   }
 
   std::unique_ptr<FileWriter> write(const std::string& url, WriteMode mode) override {
-    if (mode == WriteMode::append)
-      return std::make_unique<NativeWriter>(cluster_, path_on_hdfs(url));
+    auto telling =
+        mode == WriteMode::replace_to_follow ? Telling::now_and_then : Telling::if_possible;
+    if (is_private_) telling = Telling::surely;
+    if (mode == WriteMode::append) {
+      return std::make_unique<NativeWriter>(cluster_, path_on_hdfs(url), telling);
+    }
     auto request = creation_of(url);
     request.flags |= hdfs::CreateRequest::kOverwrite;
     if (mode == WriteMode::replace && !is_private_) {
       request.flags &= ~hdfs::CreateRequest::kNoErasureCoding;
     }
-    return std::make_unique<NativeWriter>(cluster_, request);
+    return std::make_unique<NativeWriter>(cluster_, request, telling);
   }
 
   // The file stays open, so that the next append costs one packet and one call.
@@ -125,8 +132,12 @@ class NativeHdfs final : public Hdfs {
     std::unique_lock lock(mutex_);
     kept_.emplace_back(url, std::move(file));
     if (kept_.size() <= kMostKeptOpen) return;
-    const auto oldest = std::move(kept_.front());
-    kept_.pop_front();
+    // Each decision of a job waits for its journal, so logs never take that one's place.
+    const auto log = std::ranges::find_if(
+        kept_, [](const KeptOpen& each) { return !folder_of(each.first).ends_with("/journal/"); });
+    const auto place = log == kept_.end() ? kept_.begin() : log;
+    const auto oldest = std::move(*place);
+    kept_.erase(place);
     lock.unlock();
   }
 

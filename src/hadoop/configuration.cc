@@ -15,6 +15,7 @@ namespace treadle::hadoop {
 namespace {
 
 constexpr char kUserKey[] = "treadle.user";
+constexpr char kWebKey[] = "treadle.allow-webhdfs";
 constexpr int kMostSubstitutions = 200;
 constexpr std::size_t kLongestValue = 1 << 20;
 constexpr int kDeepestNesting = 16;
@@ -43,6 +44,7 @@ constexpr std::string_view kNeededOnNodes[] = {
     "hadoop.rpc.protection",
     "hadoop.ssl.enabled",
     "ipc.client.fallback-to-simple-auth-allowed",
+    "ipc.client.rpc-timeout.ms",
     "yarn.resourcemanager.address",
     "yarn.resourcemanager.ha.enabled",
     "yarn.resourcemanager.ha.rm-ids",
@@ -295,7 +297,12 @@ bool Configuration::uses_kerberos() const {
 bool Configuration::uses_https() const {
   // Cloudera's configurations for clients have only the older key.
   const auto policy = lower(get("dfs.http.policy"));
-  return policy.empty() ? get_bool("hadoop.ssl.enabled", false) : policy == "https_only";
+  if (policy.empty()) return get_bool("hadoop.ssl.enabled", false);
+  return policy == "https_only" || (policy == "http_and_https" && uses_kerberos());
+}
+
+bool Configuration::may_turn_to_web() const {
+  return !uses_kerberos() || get(kWebKey, variable("TREADLE_ALLOW_WEBHDFS")) == "1";
 }
 
 int Configuration::umask() const {
@@ -319,6 +326,7 @@ std::string Configuration::own_user() const {
 
 Settings Configuration::for_nodes() const {
   Settings settings{{kUserKey, user()}};
+  if (uses_kerberos() && may_turn_to_web()) settings[kWebKey] = "1";
   for (const auto prefix : kNeededOnNodes) {
     for (const auto& key : keys_under(prefix)) settings[key] = get(key);
   }

@@ -46,8 +46,11 @@ class Configuration {
   /// $HADOOP_PROXY_USER, on whose behalf we act. Empty on a node, where the job is theirs already.
   std::string proxy_user() const;
   std::string user() const { return proxy_user().empty() ? own_user() : proxy_user(); }
-  /// Whether HDFS's web ports take only HTTPS.
+  /// Whether we speak HTTPS to HDFS's web ports.
   bool uses_https() const;
+  /// Whether WebHDFS may stand in for HDFS's own protocols. It takes a token only in the URL, which
+  /// its servers log, so with Kerberos the user must allow it by $TREADLE_ALLOW_WEBHDFS.
+  bool may_turn_to_web() const;
   /// The permissions that new files must lack.
   int umask() const;
   /// The few settings that a node needs, expanded, with the user and the trusted certificates.

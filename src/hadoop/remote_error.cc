@@ -17,6 +17,10 @@ std::string hint_for(std::string_view exception, std::string_view message) {
     return "unset HADOOP_PROXY_USER, or have hadoop.proxyuser.* set for you on the cluster";
   }
   if (exception == "AccessControlException") return "ask the cluster's administrator for access";
+  if (exception == "DSQuotaExceededException") {
+    return "remove old jobs with `treadle rm`, or ask for a larger HDFS quota. Until a file is "
+           "closed, it counts as a whole block (dfs.blocksize) for each replica";
+  }
   if (exception.ends_with("QuotaExceededException")) {
     return "remove old jobs with `treadle rm`, or ask for a larger HDFS quota";
   }

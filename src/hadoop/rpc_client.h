@@ -22,8 +22,9 @@ class NoActiveServer : public Error {
 class RpcClient {
  public:
   /// `name` is for messages, such as "the ResourceManager". Each connection asks `login` anew.
+  /// A server is given `patience` to answer, but a host that has gone is noticed in 20 seconds.
   RpcClient(std::string name, std::vector<Address> addresses, std::string protocol,
-            std::function<RpcLogin()> login);
+            std::function<RpcLogin()> login, Duration patience = 20s);
 
   /// With protobuf's own messages. The server may see the request more than once.
   template <typename Response, typename Request>
@@ -53,6 +54,7 @@ class RpcClient {
   std::vector<Address> addresses_;
   std::string protocol_;
   std::function<RpcLogin()> login_;
+  Duration patience_;
   std::atomic<std::size_t> active_ = 0;
   std::mutex mutex_;
   std::vector<Idle> idle_;

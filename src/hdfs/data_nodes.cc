@@ -56,6 +56,13 @@ DataConnection DataNodes::connect(const Node& node, const Token& block_token) {
   return connection;
 }
 
+// A DataNode logs an error for a silent caller at its data port, and none at its IPC port.
+void DataNodes::expect_alive(const Node& node) const try {
+  connect_to(address_of(node, node.id.ipc_port), 500ms);
+} catch (const Error&) {
+  connect_to(address_of(node, node.id.data_port), kDataConnectTimeout);
+}
+
 void DataNodes::await(const DataConnection& connection, std::span<const Node> nodes) const {
   // Each node waits a little longer than the next, so that the nearest to a fault reports it.
   const auto patience = timeout() + std::ssize(nodes) * 5s;
@@ -66,7 +73,7 @@ void DataNodes::await(const DataConnection& connection, std::span<const Node> no
           format("{} did not answer in {}", connection.peer(), format_duration(patience)), 0);
     }
     for (std::size_t index = 0; index < nodes.size(); ++index) try {
-        connect_to(address_of(nodes[index], nodes[index].id.data_port), kDataConnectTimeout);
+        expect_alive(nodes[index]);
       } catch (const Error& error) {
         if (!connection.readable(0ms)) throw NodeFailure(error.what(), index);
       }
@@ -103,9 +110,14 @@ void DataNodes::note_success(const Node& node) {
 }
 
 void DataNodes::note_failure(const Node& node) {
+  forget_key();
   const std::lock_guard lock(mutex_);
   suspects_[node.id.uuid] = {node, deadline_in(kSuspicion)};
-  key_.reset();  // in case that was the reason
+}
+
+void DataNodes::forget_key() {
+  const std::lock_guard lock(mutex_);
+  key_.reset();
 }
 
 std::vector<Node> DataNodes::suspects() {

@@ -11,9 +11,10 @@ namespace treadle::hdfs {
 /// The failure of one node of a pipeline.
 class NodeFailure : public Error {
  public:
-  NodeFailure(const std::string& message, std::size_t index)
-      : Error(Kind::unreachable, message), index(index) {}
+  NodeFailure(const std::string& message, std::size_t index, bool is_restart = false)
+      : Error(Kind::unreachable, message), index(index), is_restart(is_restart) {}
   std::size_t index;
+  bool is_restart;  ///< the node has said that it will be back
 };
 
 /// Reaches a file system's DataNodes, and remembers which have failed. Safe for many threads.
@@ -31,6 +32,8 @@ class DataNodes {
 
   void note_success(const Node& node);
   void note_failure(const Node& node);
+  /// For when a node has refused a request, perhaps because of the key.
+  void forget_key();
   /// The DataNodes that have failed lately. The NameNode takes ten minutes to give up on one.
   std::vector<Node> suspects();
   void forget_suspects();
@@ -41,6 +44,7 @@ class DataNodes {
 
  private:
   Address address_of(const Node& node, int port) const;
+  void expect_alive(const Node& node) const;
   TransferKey transfer_key();
 
   NameNode& name_node_;

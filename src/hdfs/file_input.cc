@@ -96,8 +96,10 @@ void FileInput::note_failure(const Node& node, const Error& error) {
   failures_[node.id.uuid] = error.what();
   if (dynamic_cast<const WrongChecksum*>(&error) != nullptr) {
     corrupt_.push_back(node);
-  } else {
+  } else if (hadoop::is_outage(error)) {
     cluster_->data_nodes.note_failure(node);
+  } else {
+    cluster_->data_nodes.forget_key();  // a node that refuses a token or a block is healthy
   }
 }
 
@@ -133,6 +135,7 @@ void FileInput::try_all_again() {
 bool FileInput::start_block() {
   if (position_ >= end_) return false;
   const LocatedBlock* located = nullptr;
+  auto end = end_;
   if (open_block_ && position_ >= open_block_->offset) {
     measure(*open_block_);
     if (is_measured_ && position_ - open_block_->offset >= open_block_->block.size) return false;
@@ -141,6 +144,7 @@ bool FileInput::start_block() {
     return false;
   } else {
     located = block_at_position();
+    end = std::min(end, locations_.size);  // in a snapshot, the block may have grown since
   }
   const auto* node = located == nullptr ? nullptr : choose_node(*located);
   if (node == nullptr) {
@@ -154,7 +158,7 @@ bool FileInput::start_block() {
     reader_.emplace(cluster_->data_nodes.connect(node_, block_.token),
                     ReadOperation{{{block_.block, block_.token}, std::string(kClientNamePrefix)},
                                   offset,
-                                  std::min(block_.block.size - offset, end_ - position_)});
+                                  std::min(block_.block.size - offset, end - position_)});
   } catch (const Error& error) {
     note_failure(node_, error);
   }

@@ -13,12 +13,21 @@ constexpr Duration kRenewalInterval = 20s;
 constexpr Duration kClosingPatience = 2min;
 constexpr int kTriesToCreate = 10;
 
+/// False if it was stopped.
+bool rest(const std::stop_token& stop, Duration time) {
+  std::mutex unshared;
+  std::unique_lock held(unshared);
+  return !std::condition_variable_any().wait_for(held, stop, time,
+                                                 [&] { return stop.stop_requested(); });
+}
+
 }  // namespace
 
-FileOutput::FileOutput(std::shared_ptr<Cluster> cluster, CreateRequest request)
+FileOutput::FileOutput(std::shared_ptr<Cluster> cluster, CreateRequest request, Telling telling)
     : cluster_(std::move(cluster)),
       lease_{request.path, new_client_name()},
-      context_(cluster_->name_node.context("write", request.path)) {
+      context_(cluster_->name_node.context("write", request.path)),
+      telling_(telling) {
   auto& name_node = cluster_->name_node;
   request.client = lease_.client;
   Status status;
@@ -41,15 +50,16 @@ FileOutput::FileOutput(std::shared_ptr<Cluster> cluster, CreateRequest request)
     name_node.call("delete", DeleteRequest{lease_.path}, context_);
     throw;
   }
-  keeper_ = std::make_unique<std::jthread>(std::bind_front(&FileOutput::keep_alive, this));
+  start_keeper();
 }
 
-FileOutput::FileOutput(std::shared_ptr<Cluster> cluster, const std::string& path)
+FileOutput::FileOutput(std::shared_ptr<Cluster> cluster, const std::string& path, Telling telling)
     : cluster_(std::move(cluster)),
       lease_{path, new_client_name()},
-      context_(cluster_->name_node.context("append to", path)) {
+      context_(cluster_->name_node.context("append to", path)),
+      telling_(telling) {
   open_to_append();
-  keeper_ = std::make_unique<std::jthread>(std::bind_front(&FileOutput::keep_alive, this));
+  start_keeper();
 }
 
 void FileOutput::open_to_append() {
@@ -103,7 +113,8 @@ void FileOutput::start(const Status& status) {
   block_size_ = status.block_size;
   replication_ = status.replication;
   chunk_size_ = cluster_->name_node.defaults().checksum.chunk_size;
-  flushed_size_ = size_ = status.size;
+  name_service_ = status.name_service;
+  told_size_ = flushed_size_ = size_ = status.size;
   if (block_size_ <= 0 || chunk_size_ <= 0) throw failure("the NameNode's answer is damaged");
   if (status.encryption) cipher_ = cipher_for(cluster_->name_node, *status.encryption, size_);
 }
@@ -181,9 +192,25 @@ void FileOutput::flush() {
     if (is_closed_ || flushed_size_ == size_) return;
     send_packet();
     pipeline_->drain();
-    cluster_->name_node.call("fsync", SyncRequest{lease_, {pipeline_->size()}}, context_);
     flushed_size_ = size_;
+    tell_size();
   });
+}
+
+// The pipeline must have been drained.
+void FileOutput::tell_size() {
+  if (!pipeline_ || told_size_ == flushed_size_ || !passed(next_telling_)) return;
+  const SyncRequest request{lease_, {pipeline_->size()}};
+  const auto began = Clock::now();
+  if (telling_ == Telling::surely) {
+    cluster_->name_node.call("fsync", request, context_);
+  } else if (!cluster_->name_node.try_call("fsync", request, context_)) {
+    // A NameNode that says nothing may take a tenth of the writer's time.
+    next_telling_ = began + (Clock::now() - began) * 10;
+    return;
+  }
+  told_size_ = flushed_size_;
+  if (telling_ == Telling::now_and_then) next_telling_ = deadline_in(kRenewalInterval);
 }
 
 // The NameNode says no until a DataNode has told it of the last block, which is a moment away.
@@ -217,23 +244,33 @@ void FileOutput::close() {
   });
 }
 
-void FileOutput::keep_alive(const std::stop_token& stop) {
+void FileOutput::start_keeper() {
+  keeper_ = std::make_unique<std::jthread>(
+      [this, renewal = RenewRequest{lease_.client, name_service_}](const std::stop_token& stop) {
+        keep_alive(stop, renewal);
+      });
+}
+
+void FileOutput::keep_alive(const std::stop_token& stop, const RenewRequest& renewal) try {
   const auto interval = std::min(kRenewalInterval, cluster_->data_nodes.timeout() / 3);
-  std::mutex unshared;
-  std::unique_lock held(unshared);
-  std::condition_variable_any alarm;
-  while (!alarm.wait_for(held, stop, interval, [&] { return stop.stop_requested(); })) {
-    try {
-      guarded([&] { tend_pipeline(); });
-    } catch (const std::exception&) {
-      return;
-    }
-    try {
-      cluster_->name_node.call("renewLease", One<std::string>{lease_.client}, context_);
-    } catch (const std::exception&) {
-      continue;  // a lease that is really lost shows at the next write
-    }
-  }
+  if (!rest(stop, interval)) return;
+  // The lease has a thread of its own, since DataNodes hang up while a NameNode keeps us waiting.
+  const std::jthread renewer([&](const std::stop_token& ended) {
+    do {
+      try {
+        cluster_->name_node.try_call("renewLease", renewal, context_);
+      } catch (const std::exception&) {
+        continue;  // a lease that is really lost shows at the next write
+      }
+    } while (!stop.stop_requested() && rest(ended, interval));
+  });
+  do {
+    guarded([&] {
+      tend_pipeline();
+      tell_size();
+    });
+  } while (rest(stop, interval));
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the writer's next call throws it
 }
 
 }  // namespace treadle::hdfs

@@ -97,9 +97,10 @@ struct Status {
   std::int64_t file_id = 0;
   std::optional<Encryption> encryption;
   std::optional<Empty> erasure_coding;
+  std::optional<std::string> name_service;  ///< only a Router gives it
   void fields(auto& f) {
     f(1, type)(2, name)(3, size)(7, modified)(10, replication)(11, block_size)(13, file_id);
-    f(15, encryption)(17, erasure_coding);
+    f(15, encryption)(17, erasure_coding)(19, name_service);
   }
 };
 
@@ -165,6 +166,12 @@ struct LeaseRequest {
   std::string path;
   std::string client;
   void fields(auto& f) { f(1, path)(2, client); }
+};
+
+struct RenewRequest {
+  std::string client;
+  std::optional<std::string> name_service;  ///< without it, a Router calls every one
+  void fields(auto& f) { f(1, client)(2, name_service); }
 };
 
 struct AppendResponse {

@@ -13,7 +13,7 @@ NameNode::NameNode(hadoop::Configuration configuration, const hadoop::HdfsUrl& u
     : configuration_(std::move(configuration)),
       addresses_(hadoop::NameNodes::find(configuration_, url)) {}
 
-hadoop::RpcClient NameNode::make_client(bool may_use_token) const {
+hadoop::RpcClient NameNode::make_client(bool may_use_token, Duration most_patience) const {
   const auto log_in = [this, may_use_token] {
     auto login = hadoop::user_login(configuration_, kerberos_, "dfs.namenode.kerberos.principal",
                                     addresses_.rpc_addresses, "*");
@@ -22,8 +22,10 @@ hadoop::RpcClient NameNode::make_client(bool may_use_token) const {
     if (!login.token && !login.kerberos) login.user = configuration_.own_user();
     return login;
   };
+  const int written = configuration_.get_int("ipc.client.rpc-timeout.ms", 0);
+  const auto patience = std::min<Duration>(written > 0 ? Duration(written) : 2min, most_patience);
   return {"the NameNode", addresses_.rpc_addresses,
-          "org.apache.hadoop.hdfs.protocol.ClientProtocol", log_in};
+          "org.apache.hadoop.hdfs.protocol.ClientProtocol", log_in, patience};
 }
 
 // The NameNode issues no token to a caller that logged in with one.

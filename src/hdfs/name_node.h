@@ -33,6 +33,19 @@ class NameNode {
                                     "the NameNode's answer");
   }
 
+  /// For what can be done later. It waits out no outage, and is then empty.
+  template <typename Response = Empty>
+  std::optional<Response> try_call(const char* method, const auto& request,
+                                   const std::string& context) try {
+    auto id = hadoop::CallId::make();
+    return hadoop::decode<Response>(hasty_rpc_.call_serialized(method, hadoop::encode(request), id),
+                                    "the NameNode's answer");
+  } catch (const hadoop::RemoteError& error) {
+    throw hadoop::RemoteError(error.exception(), error.reason(), context);
+  } catch (const hadoop::NoActiveServer&) {
+    return std::nullopt;
+  }
+
   const hadoop::Configuration& configuration() const { return configuration_; }
   const hadoop::NameNodes& addresses() const { return addresses_; }
   /// "cannot <verb> <URL>".
@@ -48,7 +61,7 @@ class NameNode {
   std::string user();
 
  private:
-  hadoop::RpcClient make_client(bool may_use_token) const;
+  hadoop::RpcClient make_client(bool may_use_token, Duration most_patience = 24h) const;
   template <typename Response>
   Response call_for_token(const char* method, const auto& request, const char* verb);
   std::string call_serialized(hadoop::RpcClient& rpc, const char* method,
@@ -58,6 +71,7 @@ class NameNode {
   const hadoop::NameNodes addresses_;
   const std::shared_ptr<hadoop::Kerberos> kerberos_ = hadoop::default_kerberos();
   hadoop::RpcClient rpc_ = make_client(true);
+  hadoop::RpcClient hasty_rpc_ = make_client(true, 10s);
   hadoop::RpcClient tokenless_rpc_ = make_client(false);
   std::atomic<bool> has_answered_ = false;
   std::mutex mutex_;

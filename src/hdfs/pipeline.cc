@@ -16,6 +16,9 @@ constexpr int kTriesWithoutAnswer = 4;
 // Time for a DataNode to start again, where it is the only one.
 constexpr Duration kAllocationPatience = 1min;
 constexpr Duration kWideningInterval = 2min;
+// A DataNode that restarts for an upgrade keeps its open replicas for this long.
+constexpr Duration kRestartPatience = 50s;
+constexpr int kRestartStatus = 8;
 
 /// What goes wrong on a connection is the first node's fault, unless another is named.
 template <typename Action>
@@ -29,6 +32,17 @@ std::optional<NodeFailure> failure_of(const Action& action) {
     throw;  // the NameNode's
   } catch (const Error& error) {
     return NodeFailure(error.what(), 0);
+  }
+}
+
+// Statuses are read from the far end, since a node reports its own success along with the next
+// one's failure.
+void expect_all_well(const std::vector<int>& statuses, const std::vector<Node>& nodes) {
+  for (auto index = std::min(statuses.size(), nodes.size()); index-- > 0;) {
+    if (statuses[index] == 0) continue;
+    throw NodeFailure(format("the DataNode on {} has failed with status {}", nodes[index].id.host,
+                             statuses[index]),
+                      index, statuses[index] == kRestartStatus);
   }
 }
 
@@ -169,8 +183,10 @@ void Pipeline::add_node() {
     LocatedBlock wider;
     try {
       const AddNodeRequest request{lease_, located_, data_nodes.suspects()};
-      wider = checked(
-          name_node.call<One<LocatedBlock>>("getAdditionalDatanode", request, context_).value);
+      const auto answer =
+          name_node.try_call<One<LocatedBlock>>("getAdditionalDatanode", request, context_);
+      if (!answer) return;
+      wider = checked(answer->value);
     } catch (const hadoop::RemoteError&) {
       return;  // the site has turned that off
     }
@@ -202,11 +218,19 @@ void Pipeline::add_node() {
 }
 
 void Pipeline::recover(Stage stage, NodeFailure failure) {
+  Deadline back_by;
   for (connection_.reset();; connection_.reset()) {
     cluster_.data_nodes.note_failure(located_.nodes[failure.index]);
     // The last node gets another chance: it may only have given up on a process that was paused.
     const bool is_last = located_.nodes.size() == 1;
-    recoveries_ += is_last ? kMostRecoveries / 2 : 1;
+    if (is_last && failure.is_restart && back_by == Deadline()) {
+      back_by = deadline_in(kRestartPatience);
+    }
+    if (passed(back_by)) {
+      recoveries_ += is_last ? kMostRecoveries / 2 : 1;
+    } else {
+      std::this_thread::sleep_for(1s);
+    }
     if (recoveries_ >= kMostRecoveries) {
       cluster_.data_nodes.give_up(format("{}: {}", context_, failure.what()));
     }
@@ -228,14 +252,10 @@ void Pipeline::transmit(const Packet& packet) {
     if (packet.bytes.size() <= kSmallPacket) return connection_->write(packet.head + packet.bytes);
     connection_->write(packet.head);
     connection_->write(packet.bytes);
-  } catch (const Error& error) {
+  } catch (const Error&) {
     // The first node may have said which other one made it hang up.
     while (connection_->readable(0ms)) {
-      const auto statuses = connection_->receive<Acknowledgement>().statuses;
-      const auto bad = std::ranges::find_if(statuses, [](int status) { return status != 0; });
-      const std::size_t index = bad - statuses.begin();
-      if (bad != statuses.end() && index < located_.nodes.size())
-        throw NodeFailure(error.what(), index);
+      expect_all_well(connection_->receive<Acknowledgement>().statuses, located_.nodes);
     }
     throw;
   }
@@ -245,14 +265,7 @@ void Pipeline::take_acknowledgement() {
   const auto& nodes = located_.nodes;
   cluster_.data_nodes.await(*connection_, nodes);
   const auto [number, statuses] = connection_->receive<Acknowledgement>();
-  // Statuses are read from the far end, since a node reports its own success along with the next
-  // one's failure.
-  for (auto index = std::min(statuses.size(), nodes.size()); index-- > 0;) {
-    if (statuses[index] == 0) continue;
-    throw NodeFailure(format("the DataNode on {} has failed with status {}", nodes[index].id.host,
-                             statuses[index]),
-                      index);
-  }
+  expect_all_well(statuses, nodes);
   if (number.value != in_flight_.front().number || statuses.size() != nodes.size()) {
     throw failure(connection_->what() + " is damaged");
   }

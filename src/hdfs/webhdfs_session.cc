@@ -164,6 +164,10 @@ HttpExchange WebHdfsSession::transfer(WebHdfsCall call, std::int64_t body_size) 
       const auto location = answer.header("Location");
       if (location.empty()) throw failure(context(call) + ": the NameNode named no DataNode");
       data_node = HttpUrl::parse(location);
+      if (name_nodes_.secure && !data_node->secure) {
+        throw failure(context(call) + ": the NameNode leads from HTTPS to plain HTTP",
+                      "dfs.http.policy must be the same on the DataNodes");
+      }
       auto exchange = http_.start(
           {.method = call.method,
            .url = *data_node,

@@ -38,5 +38,11 @@ TEST_F(Collected, OnlyALoudTaskGetsAWideWindow) {
   EXPECT_EQ(widened(3, 3, kNarrowestLogWindow), 3);
 }
 
+TEST(LogCollector, ManyLogsAreWrittenLessOften) {
+  EXPECT_EQ(LogCollector::wait_among(16), 5s);
+  EXPECT_EQ(LogCollector::wait_among(500), 50s);
+  EXPECT_EQ(LogCollector::wait_among(5000), 1min);
+}
+
 }  // namespace
 }  // namespace treadle

@@ -13,6 +13,7 @@
 #include "base/bytes.h"
 #include "base/format.h"
 #include "base/units.h"
+#include "hdfs/name_node.h"
 #include "support/expect_error.h"
 
 namespace treadle {
@@ -38,6 +39,17 @@ class OnHdfs : public testing::Test {
     while (const auto count = file->read(buffer.data(), buffer.size()))
       bytes.append(buffer, 0, count);
     return bytes;
+  }
+
+  void put(FileSystem& files, const std::string& name, WriteMode mode = WriteMode::replace) const {
+    const auto file = files.write(url + name, mode);
+    file->write("abc");
+    file->close();
+  }
+
+  /// Only the cluster's superuser may.
+  void administer(const char* method, const auto& request) const {
+    hdfs::NameNode(configuration, hadoop::HdfsUrl::parse(url)).call(method, request, method);
   }
 
   hadoop::Configuration configuration;
@@ -79,6 +91,48 @@ TEST_F(OnHdfs, AppendersTakeTurnsThoughNeitherClosesTheFile) {
   earlier->close();
   later->close();
   EXPECT_EQ(read(*files), "one two three");
+}
+
+struct SnapshotRequest {
+  std::string path;
+  std::string name = "before";
+  void fields(auto& f) { f(1, path)(2, name); }
+};
+
+TEST_F(OnHdfs, ASnapshotEndsWhereItsFileDid) {
+  if (configuration.uses_kerberos()) GTEST_SKIP() << "we are not the superuser";
+  const auto files = connect();
+  put(*files, "/file");
+  administer("allowSnapshot", hdfs::One{path_on_hdfs(url)});
+  administer("createSnapshot", SnapshotRequest{path_on_hdfs(url)});
+  const auto writer = files->write(url + "/file", WriteMode::append);
+  writer->write("def");
+  for (const bool is_closed : {false, true}) {
+    is_closed ? writer->close() : writer->flush();
+    for (const std::int64_t offset : {0, 2, 3, 4}) {
+      char bytes[9];
+      const auto reader = files->open(url + "/.snapshot/before/file", offset, std::nullopt);
+      EXPECT_EQ(reader->read(bytes, sizeof bytes), std::max<std::int64_t>(3 - offset, 0));
+      EXPECT_EQ(reader->read(bytes, sizeof bytes), 0);
+    }
+  }
+}
+
+struct QuotaRequest {
+  std::string path;
+  std::int64_t names = 0;
+  std::int64_t bytes = 0;
+  void fields(auto& f) { f(1, path)(2, names)(3, bytes); }
+};
+
+TEST_F(OnHdfs, AFullQuotaIsNamedWithItsFix) {
+  if (configuration.uses_kerberos()) GTEST_SKIP() << "we are not the superuser";
+  const auto files = connect();
+  put(*files, "/first");
+  administer("setQuota", QuotaRequest{path_on_hdfs(url), 2, kGiB});
+  EXPECT_TRUE(throws_with([&] { put(*files, "/a"); }, {"/a: The NameSpace quota", "larger HDFS"}));
+  administer("setQuota", QuotaRequest{path_on_hdfs(url), 9, 1000});
+  EXPECT_TRUE(throws_with([&] { put(*files, "/b"); }, {"/b: The DiskSpace quota", "whole block"}));
 }
 
 TEST_F(OnHdfs, AForkedChildLeavesTheFileToItsParent) {
@@ -130,14 +184,14 @@ TEST_F(OnHdfs, MoreFilesAreAppendedToThanStayOpen) {
 
 TEST_F(OnHdfs, AFileThatIsReplacedUnderAReaderIsNotMixedWithTheNewOne) {
   const auto files = connect();
-  const auto put = [&](char letter) {
+  const auto fill = [&](char letter) {
     const auto file = files->write(url, WriteMode::replace);
     file->write(std::string(3 * kMiB, letter));
     file->close();
   };
-  put('a');
+  fill('a');
   const auto reader = files->open(url, 0, std::nullopt);
-  put('b');
+  fill('b');
   std::this_thread::sleep_for(7s);  // two heartbeats, by which the DataNode drops the old blocks
   const auto read_on = [&] {
     for (char piece[4096]; reader->read(piece, sizeof piece) > 0;) ASSERT_EQ(piece[0], 'a');
