@@ -1,5 +1,7 @@
 """HDFS beside Hadoop's Java client and WebHDFS, and S3 beside a plain download.
 
+pyarrow reads through treadle.fs, beside our own C++ client.
+
 bench/run storage [hdfs|s3]
 """
 
@@ -23,6 +25,15 @@ RECORD_SIZE = 128 << 10
 
 def speeds(*times: float) -> list[str]:
     return [f"{1024 / seconds:.0f} MiB/s" for seconds in times]
+
+
+def read_with_pyarrow(url: str, size: int = 1 << 30) -> None:
+    """In the pieces that hdfs_client reads."""
+    from pyarrow.fs import FSSpecHandler, PyFileSystem
+    from treadle import fs
+
+    with PyFileSystem(FSSpecHandler(fs.filesystem(url))).open_input_file(url) as file:
+        assert sum(iter(lambda: file.read_buffer(1 << 20).size, 0)) == size
 
 
 def hdfs_rows() -> list[list[str]]:
@@ -60,12 +71,23 @@ def hdfs_rows() -> list[list[str]]:
                 partial(java, "read"),
                 partial(ours, "read", web),
             )
+        read_with_pyarrow(native)  # which imports it
+        through_python = alternate(
+            REPEATS,
+            partial(timed, partial(read_with_pyarrow, native)),
+            partial(ours, "read", native),
+        )
         # Many appends by WebHDFS meet a sleep of 400 ms in the DataNode, so its best one counts.
         stored = alternate(1, partial(ours, "append", native), partial(ours, "best-append", web))
     return [
         ["writing 1 GiB, beside Java", *speeds(*written), at_least(written[1] / written[0], 1)],
         ["reading it, beside Java", *speeds(*read[:2]), at_least(read[1] / read[0], 1)],
         ["reading it, beside WebHDFS", *speeds(*read[::2]), at_least(read[2] / read[0], 1.5)],
+        [
+            "pyarrow reading it, beside our C++ client",
+            *speeds(*through_python),
+            at_least(through_python[1] / through_python[0], 0.8),
+        ],
         ["peak memory", f"{max(peaks):.0f} MiB", "", at_most(max(peaks), 64, " MiB")],
         [
             "storing a decision, beside WebHDFS's quickest",

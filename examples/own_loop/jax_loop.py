@@ -1,10 +1,12 @@
 """A JAX loop on several workers. It goes on when one is lost, and needs no TensorFlow."""
 
+import os
+
 import digits
 import jax
 import jax.numpy as jnp
 import optax
-from treadle import distributed
+from treadle import distributed, fs
 
 train, held_out = digits.load()
 
@@ -54,5 +56,7 @@ for step in distributed.steps(train, batch_size=64, epochs=10, shuffle=True, sav
     distributed.report(step.number + 1, loss=loss)
 
 if distributed.is_chief():
+    with fs.open(os.environ.get("TREADLE_MODEL_DIR", ".") + "/digits.npz", "wb") as file:
+        jnp.savez(file, **params)
     images, labels = held_out
     print(f"held-out accuracy: {(predict(params, images).argmax(1) == labels).mean():.3f}")

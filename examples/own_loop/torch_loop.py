@@ -1,9 +1,11 @@
 """A PyTorch loop on several workers. It goes on when one is lost, and needs no TensorFlow."""
 
+import os
+
 import digits
 import torch
 from torch import nn
-from treadle import distributed
+from treadle import distributed, fs
 
 train, held_out = (tuple(map(torch.as_tensor, rows)) for rows in digits.load())
 
@@ -35,5 +37,7 @@ for step in distributed.steps(train, batch_size=64, epochs=10, shuffle=True, sav
     distributed.report(step.number + 1, loss=loss)
 
 if distributed.is_chief():
+    with fs.open(os.environ.get("TREADLE_MODEL_DIR", ".") + "/digits.pt", "wb") as file:
+        torch.save(model.state_dict(), file)
     images, labels = held_out
     print(f"held-out accuracy: {(model(images).argmax(1) == labels).float().mean():.3f}")

@@ -1,5 +1,7 @@
 """Train TensorFlow on YARN, Kubernetes, Slurm, Spark or one machine, in a few lines."""
 
+import os as _os
+
 # Every run of the command line imports this file, so its names load on first use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,31 +34,29 @@ __all__ = [
     "YARNCluster",
 ]
 
-_HOMES = {
-    "BadRequest": "_errors",
-    "Error": "_errors",
-    "Experiment": "_tensorflow.experiment",
-    "Job": "_client.job",
-    "JobFailed": "_client.job",
-    "KubernetesCluster": "_client.cluster",
-    "LocalCluster": "_client.cluster",
-    "Result": "_client.job",
-    "SlurmCluster": "_client.cluster",
-    "SparkCluster": "_client.cluster",
-    "TaskSpec": "_client.task_spec",
-    "Unreachable": "_errors",
-    "YARNCluster": "_client.cluster",
+_HOMES: "dict[str, tuple[str, ...]]" = {
+    "_client.cluster": (
+        "KubernetesCluster",
+        "LocalCluster",
+        "SlurmCluster",
+        "SparkCluster",
+        "YARNCluster",
+    ),
+    "_client.job": ("Job", "JobFailed", "Result"),
+    "_client.task_spec": ("TaskSpec",),
+    "_errors": ("BadRequest", "Error", "Unreachable"),
+    "_tensorflow.experiment": ("Experiment",),
 }
+# See _shipping/variables.py.
+_VARIABLES_AT_IMPORT = dict(_os.environ)
 
 
 def __getattr__(name: str) -> object:
     from importlib import import_module
 
-    if name in ("distributed", "records", "spark"):
+    if name in ("distributed", "fs", "records", "spark"):
         return import_module(f"treadle.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'treadle' has no attribute {name!r}")
-    return getattr(import_module(f"treadle.{_HOMES[name]}"), name)
+    return import_module("treadle._lazy").import_name(__name__, name, _HOMES)
 
 
 def __dir__() -> "list[str]":  # quoted, so that a task on too old a Python can still say so

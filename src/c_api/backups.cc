@@ -23,10 +23,7 @@ extern "C" {
 /// `foreign` is null where the path is on a file system of ours. The folder lasts for ever.
 TREADLE_API int treadle_backup_folder(const char* path, c_api::PythonFileCall foreign,
                                       Folder** folder) {
-  return guarded([&] {
-    *folder =
-        new Folder(foreign != nullptr ? c_api::python_files(foreign) : file_system_of(path), path);
-  });
+  return guarded([&] { *folder = new Folder(c_api::file_system_for(path, foreign), path); });
 }
 
 TREADLE_API int treadle_backup_list(const Folder* folder) {

@@ -48,8 +48,12 @@ class PythonFiles final : public FileSystem {
   std::vector<FileEntry> list(const std::string& folder) override {
     std::vector<FileEntry> entries;
     for (const auto& file : parse_json(ask(call_, "list", folder).text, "a listing"))
-      entries.push_back({.name = file.at(0), .size = file.at(1)});
+      entries.push_back(entry_from(file));
     return entries;
+  }
+  std::optional<FileEntry> stat(const std::string& path) override {
+    const auto file = parse_json(ask(call_, "stat", path).text, "a file's entry");
+    return file.is_null() ? std::nullopt : std::optional(entry_from(file));
   }
   std::unique_ptr<FileReader> open(const std::string& path, std::int64_t offset,
                                    std::optional<std::int64_t>) override {
@@ -66,13 +70,13 @@ class PythonFiles final : public FileSystem {
     ask(call_, "rename", from, to);
   }
   void remove(const std::string& path, bool recursive) override {
-    recursive ? refuse() : static_cast<void>(ask(call_, "remove", path));
+    ask(call_, recursive ? "remove_tree" : "remove", path);
   }
   std::string resolve(const std::string& path) override { return path; }
-  std::optional<FileEntry> stat(const std::string&) override { refuse(); }
   void append(const std::string&, std::string_view, bool) override { refuse(); }
 
  private:
+  static FileEntry entry_from(const Json& file) { return {file.at(0), file.at(1), file.at(2)}; }
   [[noreturn]] static void refuse() { throw failure("TensorFlow's file systems are not used so"); }
 
   PythonFileCall call_;
@@ -80,8 +84,8 @@ class PythonFiles final : public FileSystem {
 
 }  // namespace
 
-std::shared_ptr<FileSystem> python_files(PythonFileCall call) {
-  return std::make_shared<PythonFiles>(call);
+std::shared_ptr<FileSystem> file_system_for(const std::string& path, PythonFileCall call) {
+  return call != nullptr ? std::make_shared<PythonFiles>(call) : file_system_of(path);
 }
 
 }  // namespace treadle::c_api

@@ -9,8 +9,8 @@ namespace treadle::c_api {
 using PythonFileCall = std::int64_t (*)(const char* verb, const char* path, char* bytes,
                                         std::size_t size, const char** text);
 
-/// A file system that only the task's TensorFlow has, such as gs://, as far as backups need it.
-/// Its other side is python/treadle/distributed/_frameworks/foreign_files.py.
-std::shared_ptr<FileSystem> python_files(PythonFileCall call);
+/// Ours for `path`, unless `call` is given. Then it is one that only the task's TensorFlow has,
+/// such as gs://, whose other side is python/treadle/distributed/_frameworks/foreign_files.py.
+std::shared_ptr<FileSystem> file_system_for(const std::string& path, PythonFileCall call);
 
 }  // namespace treadle::c_api

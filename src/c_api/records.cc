@@ -5,8 +5,11 @@
 #include "base/json.h"
 #include "base/parallel.h"
 #include "c_api/answer.h"
+#include "c_api/python_files.h"
 #include "records/decoder.h"
 #include "records/encoder.h"
+#include "records/input.h"
+#include "records/list_files.h"
 #include "records/split.h"
 
 namespace treadle::records {
@@ -14,6 +17,8 @@ namespace {
 
 using c_api::guarded;
 using c_api::set_answer;
+
+constexpr std::int64_t kBytesThatTellCompression = 512;
 
 /// Whatever Python holds open.
 struct Handle {
@@ -58,26 +63,35 @@ std::size_t threads_from(const Json& request) {
   return asked == 0 ? compute_threads() : std::min(asked, kMostThreads);
 }
 
-Json answer_on_files(std::string_view verb, const Strings& paths) {
-  const auto files = file_system_of(paths.at(0));
-  if (verb == "make_folders") files->make_folders(paths[0]);
-  if (verb == "rename") files->rename(paths[0], paths.at(1));
-  if (verb == "remove") files->remove(paths[0], true);
-  if (verb == "exists") return files->stat(paths[0]).has_value();
-  auto names = Json::array();
-  if (verb != "names") return names;
-  for (const auto& entry : files->list(paths[0])) names.push_back(to_hex(entry.name));
-  return names;
+std::vector<Compression> compressions_of(const Strings& paths, c_api::PythonFileCall foreign) {
+  std::vector<Compression> found(paths.size());
+  // Python keeps a foreign file with the thread that has opened it.
+  parallel_for(paths.size(), foreign != nullptr ? 1 : kMostThreads, [&](std::size_t index) {
+    const auto& path = paths[index];
+    auto head = c_api::file_system_for(path, foreign)->open(path, 0, kBytesThatTellCompression);
+    if (!head) throw bad_request(format("{} does not exist", path));
+    found[index] = Input(std::move(head), -1).compression();
+  });
+  return found;
 }
 
-Json answer_to(std::string_view verb, const Json& request) {
+Json answer_to(std::string_view verb, const Json& request, c_api::PythonFileCall foreign) {
   auto list = Json::array();
   if (verb == "sizes") {
     for (const auto& path : paths_from(request))
       list.push_back(file_system_of(path)->stat(path).value_or(FileEntry{}).size);
     return list;
   }
-  if (verb == "list") return to_value(whole_files(list_files(paths_from(request))));
+  if (verb == "compressions") {
+    for (const auto kind : compressions_of(paths_from(request), foreign)) {
+      list.push_back(kind == Compression::none ? "" : kind == Compression::gzip ? "GZIP" : "ZLIB");
+    }
+    return list;
+  }
+  if (verb == "list") {
+    const auto files = foreign != nullptr ? c_api::file_system_for("", foreign) : nullptr;
+    return to_value(whole_files(list_files(paths_from(request), files)));
+  }
   if (verb == "split_by_size") {
     return to_value(split_by_size(paths_from(request), request.at("bytes")));
   }
@@ -92,7 +106,6 @@ Json answer_to(std::string_view verb, const Json& request) {
     const auto tally = count_records(ranges_from(request), options_from(request));
     return Json::array({tally.records, tally.skipped.places, tally.skipped.bytes});
   }
-  if (verb != "schema") return answer_on_files(verb, paths_from(request));
   const auto inference =
       infer_schema(ranges_from(request), options_from(request), request.at("columns"));
   for (const auto& field : inference.schema) {
@@ -123,9 +136,9 @@ void open(std::string_view verb, const Json& request, Handle& handle) {
 #pragma GCC visibility push(default)
 extern "C" {
 
-/// The answer, or the error, is kept for the calling thread.
-int treadle_records_ask(const char* verb, const char* request) {
-  return guarded([&] { set_answer(answer_to(verb, Json::parse(request))); });
+/// With `foreign`, "list" and "compressions" go through TensorFlow's file systems.
+int treadle_records_ask(const char* verb, const char* request, c_api::PythonFileCall foreign) {
+  return guarded([&] { set_answer(answer_to(verb, Json::parse(request), foreign)); });
 }
 
 int treadle_records_open(const char* verb, const char* request, void** out) {

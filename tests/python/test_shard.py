@@ -118,6 +118,15 @@ def test_one_file_is_split_by_record(tmp_path):
         shards_of_files(tmp_path / "all", 3)
 
 
+def test_files_that_only_tensorflow_reaches_follow_the_same_rules():
+    for name, compression in {"a": "", "b.gz": "GZIP", "c.z": "ZLIB", "_SUCCESS": ""}.items():
+        tf.io.gfile.makedirs("ram://shards/day")
+        with tf.io.TFRecordWriter(f"ram://shards/day/{name}", compression) as writer:
+            writer.write(name.encode())
+    for files in ("ram://shards", "ram://shards/d*/*"):
+        assert [*shard_files(files).as_numpy_iterator()] == [b"a", b"b.gz", b"c.z"]
+
+
 def test_enough_files_are_split_by_file(tmp_path):
     write_records(tmp_path / "part-0", range(4))
     write_records(tmp_path / "part-1.gz", range(4, 10))

@@ -5,12 +5,14 @@ import pickle
 import re
 import subprocess
 import sys
+import zipfile
 
 import pytest
 import yaml
 from dev_cache import ENVS
 from support.cli import ROOT
 from support.training import NO_METADATA, PROGRAMS, assert_close
+from treadle import fs
 
 EXAMPLES = ROOT / "examples/own_loop"
 WITHOUT_TENSORFLOW = ENVS / "torch-jax"
@@ -51,5 +53,8 @@ def test_a_kill_leaves_the_result_as_it_is(request, framework, prefix, backend, 
     assert_close(restarted["state"], survivor["state"], 0)
     assert_close(survivor["state"], expected["state"], 2e-4)
     if prefix == WITHOUT_TENSORFLOW:
+        name = {"torch": "digits.pt", "jax": "digits.npz"}[framework]
+        with fs.open(f"{done.status['model_dir']}/{name}", "rb") as file:
+            assert zipfile.ZipFile(file).testzip() is None
         assert survivor["frameworks"] == {framework}
         assert not [*prefix.glob("lib/*/site-packages/tensorflow*")]

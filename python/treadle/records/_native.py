@@ -13,8 +13,8 @@ from treadle import _native
 from treadle._errors import BadRequest
 
 
-def ask(verb: str, **request: object) -> Any:
-    _native.call("records_ask", verb.encode(), json.dumps(request).encode())
+def ask(verb: str, foreign: object = None, **request: object) -> Any:
+    _native.call("records_ask", verb.encode(), json.dumps(request).encode(), foreign)
     return _native.answer()
 
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import uuid
 from pathlib import PurePosixPath
-from typing import Any
 
 from treadle import records
 from treadle._errors import BadRequest, Error
-from treadle.records import _native
+from treadle.fs._native import ask, entries_of
 
 
 def exists(path: str) -> bool:
-    return bool(_ask("exists", path))
+    return ask("stat", path) is not None
 
 
 class Staging:
@@ -36,17 +35,17 @@ class Staging:
         moved = []
         try:
             for folder in {name.rpartition("/")[0] for name in names} - {""}:
-                _ask("make_folders", f"{self._folder}/{folder}")
+                ask("make_folders", f"{self._folder}/{folder}")
             for name in names:
-                _ask("rename", self.path(name), f"{self._folder}/{name}")
+                ask("rename", self.path(name), f"{self._folder}/{name}")
                 moved.append(name)
         except Error as error:
             for name in moved:
-                _ask("remove", f"{self._folder}/{name}")
+                ask("remove_tree", f"{self._folder}/{name}")
             hint = "the driver and all executors must see the same folder, as on HDFS"
             raise Error(error.message, hint) from None
         for name in {*old, self._name}:
-            _ask("remove", f"{self._folder}/{name}")
+            ask("remove_tree", f"{self._folder}/{name}")
         records.write(f"{self._folder}/_SUCCESS", [])
 
     def _replaced_by(self, names: list[str]) -> list[str]:
@@ -60,14 +59,10 @@ class Staging:
         return [str(entry) for entry in entries if entry not in folders]
 
     def abort(self) -> None:
-        _ask("remove", f"{self._folder}/{self._name}")
+        ask("remove_tree", f"{self._folder}/{self._name}")
         if self._is_new and not _names(self._folder):
-            _ask("remove", self._folder)
+            ask("remove_tree", self._folder)
 
 
 def _names(folder: str) -> list[str]:
-    return [_native.unpack_path(name) for name in _ask("names", folder)]
-
-
-def _ask(verb: str, *paths: str) -> Any:
-    return _native.ask(verb, paths=[_native.pack_path(path) for path in paths])
+    return [entry.name for entry in entries_of(folder)]

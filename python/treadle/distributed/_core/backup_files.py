@@ -11,7 +11,6 @@ import numpy as np
 
 from treadle import _native
 from treadle.distributed._core import encoding
-from treadle.distributed._data.files import is_on_our_file_systems
 from treadle.distributed._frameworks import foreign_files
 
 _PlaceFor = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
@@ -32,7 +31,7 @@ class Folder:
     def __init__(self, path: str) -> None:
         self.path = path
         self._pointer = ctypes.c_void_p()
-        foreign = None if is_on_our_file_systems(path) else foreign_files.call
+        foreign = foreign_files.call_for(path)
         encoded = path.encode(errors="surrogateescape")
         _native.call("backup_folder", encoded, foreign, ctypes.byref(self._pointer))
 

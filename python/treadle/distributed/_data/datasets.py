@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +14,8 @@ from treadle import records
 from treadle._errors import BadRequest
 from treadle.distributed._data.share import Share
 from treadle.distributed._data.stream import Stream
+from treadle.distributed._frameworks import foreign_files
+from treadle.records import _native
 
 _DECIDING_ATTRIBUTES = (
     *("_tensors", "_filenames", "_count", "_batch_size"),
@@ -47,40 +48,27 @@ def whole_files(dataset: Any, paths: list[str]) -> Any:
 
 def list_files(patterns: list[str]) -> list[str]:
     """In one order for all tasks, and without the markers and checksums that Hadoop leaves."""
-    paths = set()
-    for pattern in patterns:
-        found = _files_at(pattern) if tf.io.gfile.exists(pattern) else _data_files(_glob(pattern))
-        if not found:
-            raise BadRequest(f"no file matches {pattern}")
-        paths.update(found)
-    if not paths:
-        raise BadRequest("the list of files to shard is empty")
-    return sorted(paths)
+    if not (found := _ask_about_files("list", patterns)):
+        raise BadRequest(f"there are no files to shard in {patterns}")
+    return sorted(_native.unpack_path(path) for path, *_ in found)
 
 
-def _compression_of(path: str) -> str:
-    with tf.io.gfile.GFile(path, "rb") as file:
-        head = file.read(4096)
-    inflater = zlib.decompressobj(zlib.MAX_WBITS + 32)  # which takes either header
-    try:
-        length = inflater.decompress(head, 8)
-    except zlib.error:
-        return ""
-    # A plain file's first length may look like a header, but what follows is then no length.
-    if not inflater.eof and length[5:] != bytes(3):
-        return ""
-    return "GZIP" if head.startswith(b"\x1f\x8b") else "ZLIB"
+def _ask_about_files(verb: str, paths: list[str]) -> Any:
+    packed = [*map(_native.pack_path, paths)]
+    return _native.ask(verb, foreign_files.call_for(*paths), paths=packed)
 
 
 def read_tfrecords(paths: list[str]) -> Any:
-    # Opening a remote file is slow, so one stands for all in its folder that have its ending.
+    # TensorFlow opens its own remote files one by one, which is slow. So one of them stands for all
+    # in its folder that have its ending.
     kinds = [
         (os.path.dirname(path), os.path.splitext(path)[1].strip("-0123456789of"))
-        if "://" in path
+        if foreign_files.call_for(path)
         else path
         for path in paths
     ]
-    by_kind = {kind: _compression_of(path) for kind, path in dict(zip(kinds, paths)).items()}
+    samples = dict(zip(kinds, paths))
+    by_kind = dict(zip(samples, _ask_about_files("compressions", [*samples.values()])))
     compressions = [by_kind[kind] for kind in kinds]
     return tf.data.Dataset.from_tensor_slices((paths, compressions)).flat_map(
         lambda path, compression: tf.data.TFRecordDataset(path, compression)
@@ -143,28 +131,6 @@ def parser_of(stream: Stream) -> Any:
 
     function = tf.function(parse_all, autograph=False)
     return function.get_concrete_function(tf.TensorSpec([None], tf.string))
-
-
-def _glob(pattern: str) -> list[str]:
-    try:
-        return list(tf.io.gfile.glob(pattern))
-    except tf.errors.NotFoundError:
-        return []
-
-
-def _data_files(paths: list[str]) -> list[str]:
-    found = []
-    for path in paths:
-        name = os.path.basename(path.rstrip("/"))  # Object stores end a folder's name with one.
-        if not name.startswith((".", "_")) and not name.endswith(".crc"):
-            found += _files_at(path)
-    return found
-
-
-def _files_at(path: str) -> list[str]:
-    if not tf.io.gfile.isdir(path):
-        return [path]
-    return _data_files([os.path.join(path, name) for name in tf.io.gfile.listdir(path) if name])
 
 
 def _require(source: Any, least: int, result: Any, problem: str, hint: str) -> Any:

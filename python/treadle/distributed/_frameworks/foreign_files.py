@@ -9,6 +9,8 @@ import sys
 import threading
 from typing import Any
 
+from treadle.distributed._data.files import is_on_our_file_systems
+
 
 class _OfThread(threading.local):
     def __init__(self) -> None:
@@ -35,7 +37,10 @@ def _do(verb: str, path: str, address: int, size: int) -> int | str:
     gfile = sys.modules["tensorflow"].io.gfile
     if verb == "list":
         names = gfile.listdir(path) if gfile.isdir(path) else []
-        return json.dumps([[name, _size_of(gfile, f"{path}/{name}")] for name in names])
+        entries = (_entry_of(gfile, os.path.join(path, name)) for name in sorted(names) if name)
+        return json.dumps([*filter(None, entries)])  # a file may have just been removed
+    if verb == "stat":
+        return json.dumps(_entry_of(gfile, path))
     if verb in ("read", "write") and path not in _own.open_files:
         _own.open_files[path] = gfile.GFile(path, verb[0] + "b")
     if verb == "read":
@@ -50,17 +55,26 @@ def _do(verb: str, path: str, address: int, size: int) -> int | str:
         gfile.makedirs(path)
     elif verb == "rename":
         gfile.rename(path, os.fsdecode(ctypes.string_at(address, size)), overwrite=True)
-    elif verb == "remove" and gfile.exists(path):
+    elif verb == "remove_tree" and gfile.isdir(path):
+        gfile.rmtree(path)
+    elif verb.startswith("remove") and gfile.exists(path):
         gfile.remove(path)
     return 0
 
 
-def _size_of(gfile: Any, path: str) -> int:
+def _entry_of(gfile: Any, path: str) -> tuple[str, bool, int] | None:
+    name = os.path.basename(path.rstrip("/"))  # object stores end a folder's name with one
     try:
-        return int(gfile.stat(path).length)
-    except sys.modules["tensorflow"].errors.NotFoundError:  # its writer has just removed it
-        return 0
+        facts = gfile.stat(path)
+    except sys.modules["tensorflow"].errors.NotFoundError:
+        return None
+    return name, bool(facts.is_directory), int(facts.length)
 
 
 _ARGUMENTS = ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t
-call = ctypes.CFUNCTYPE(ctypes.c_int64, *_ARGUMENTS, ctypes.POINTER(ctypes.c_char_p))(_serve)
+_call = ctypes.CFUNCTYPE(ctypes.c_int64, *_ARGUMENTS, ctypes.POINTER(ctypes.c_char_p))(_serve)
+
+
+def call_for(*paths: str) -> Any:
+    """What the core takes as `foreign` for these paths."""
+    return None if all(map(is_on_our_file_systems, paths)) else _call

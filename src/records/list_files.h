@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/text.h"
+#include "fs/file_system.h"
+
+namespace treadle::records {
+
+/// As the public `list_files`, on the given file system. With null, each pattern is on its own.
+Strings list_files(const Strings& patterns, const std::shared_ptr<FileSystem>& given);
+
+}  // namespace treadle::records
