@@ -8,9 +8,7 @@ import json
 import numbers
 import operator
 import os
-import re
 import sys
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,37 +52,10 @@ def _in_their_sections(layer: Mapping[str, Any], backend: str) -> Iterator[tuple
         if value is None:
             continue
         owners = [name for name, known in _section_keys().items() if key in known]
-        if key == "secrets":
-            yield from _sort_secrets(value, backend)
-        elif owners:
+        if owners and key != "secrets":  # which the job has too
             yield backend if backend in owners else owners[-1], {key: value}
         else:
             yield key, value
-
-
-def _sort_secrets(secrets: Any, backend: str) -> Iterator[tuple[str, Any]]:
-    """The job and its `kubernetes` section both have `secrets`, so names are sorted by form."""
-    names = list(secrets) if isinstance(secrets, (list, tuple, set)) else [secrets]
-    # No Kubernetes Secret has a capital or an underscore.
-    theirs = [
-        name
-        for name in names
-        if (isinstance(name, Mapping) and "name" in name)
-        or (
-            re.fullmatch("[a-z0-9.-]+", str(name))
-            and (backend == "kubernetes" or str(name) not in os.environ)
-        )
-    ]
-    if theirs and backend != "kubernetes":
-        # The entries may be values in place of names, so they are neither quoted nor recorded.
-        warnings.warn(
-            f"{len(theirs)} of `secrets` name no variable that is set, and are left out",
-            stacklevel=2,
-        )
-    elif theirs or not names:
-        yield "kubernetes", {"secrets": theirs}
-    if not theirs or len(theirs) < len(names):
-        yield "secrets", [name for name in names if name not in theirs]
 
 
 def render(
@@ -113,6 +84,7 @@ def render(
             _role(name, task) in ("evaluator", "evaluators") and task.get("instances") != 0
             for name, task in specs.items()
         )
+    payload.carry_variables(job)
     return json.dumps(job, default=_plain).encode()
 
 

@@ -151,7 +151,10 @@ def _copy(unit: _Unit, destination: Path) -> list[tuple[Path, Path]]:
         files = code
     for file, place in files:
         (destination / place).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, destination / place)
+        if file.name.endswith(_CODE_SUFFIXES):
+            shutil.copy(file, destination / place)
+        else:  # The client follows the link, unless the file is private or Git ignores it.
+            (destination / place).symlink_to(file)
     return code
 
 

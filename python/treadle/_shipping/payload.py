@@ -15,13 +15,14 @@ import sys
 import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from treadle import _script_setup
+from treadle._shipping import variables
 from treadle._shipping.unpickling import Unpickler
 from treadle._task.task_exit import SetupError
 
-_FORMAT = 2  # Format 1 has neither the command line nor the script's set-up.
+_FORMAT = 2
 _SCRIPT = "script.py"
 _PROCESS_STARTERS = {"concurrent", "multiprocessing"}
 _FOLDER = "treadle-functions"
@@ -32,6 +33,7 @@ class Payload:
 
     def __init__(self) -> None:
         self.has_evaluator = False
+        self._changes = variables.Changes({}, {})
         self._pickles: list[bytes] = []
         self._modules: set[str] = set()
         self._sources: dict[str, list[str]] = {}
@@ -46,6 +48,11 @@ class Payload:
         self._modules |= pickled.modules
         self._sources.update(pickled.sources)
         return str(len(self._pickles) - 1)
+
+    def carry_variables(self, job: dict[str, Any]) -> None:
+        """Call this after the last `add`. A command gets nothing of the script's."""
+        if self._pickles:
+            self._changes = variables.carry(job)
 
     def write(self, folder: Path) -> bool:
         """False if there is nothing to carry."""
@@ -68,6 +75,7 @@ class Payload:
             "has_evaluator": self.has_evaluator,
             "sources": self._sources,
             "argv": _script_setup.command_line(),
+            "variables": self._changes._asdict(),
         }
         (folder / _FOLDER / "manifest.json").write_text(json.dumps(manifest))
         return True
@@ -82,17 +90,19 @@ def receive(name: str) -> Delivery:
     """The task's side."""
     folder = Path(os.environ["TREADLE_PAYLOAD"], _FOLDER)
     manifest = json.loads((folder / "manifest.json").read_text())
-    if manifest["version"] > _FORMAT:
+    if manifest["version"] != _FORMAT:
         raise SetupError(
             f"the function was sent in format {manifest['version']}; this task reads {_FORMAT}",
             "use the treadle program and the Python package of one release",
         )
     _check_python(manifest["python"])
+    if "variables" in manifest:
+        variables.apply(variables.Changes(**manifest["variables"]))
     for file, lines in manifest["sources"].items():
         if lines:  # With no time of change, an entry is never checked against the disk.
             linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
     own_argv = sys.argv
-    sys.argv = manifest.get("argv") or own_argv
+    sys.argv = manifest["argv"] or own_argv
     script = types.ModuleType("__main__")
     if (folder / _SCRIPT).exists():
         script.__file__ = str(folder / _SCRIPT)
@@ -101,10 +111,9 @@ def receive(name: str) -> Delivery:
         with (folder / f"{name}.pickle").open("rb") as file:
             pickles = Unpickler(file)
             fn = pickles.load()
-            if manifest["version"] > 1:
-                for step in pickles.load():
-                    step()
-                _script_setup.name_in_main(pickles.load())
+            for step in pickles.load():
+                step()
+            _script_setup.name_in_main(pickles.load())
     except ModuleNotFoundError as error:
         raise SetupError(
             f"the function needs the module {error.name}, which {sys.executable} lacks",
