@@ -8,24 +8,18 @@ the one internal function that is wrapped will not change.
 
 from __future__ import annotations
 
-import importlib.machinery
 import json
 import os
-import sys
-from collections.abc import Sequence
-from types import ModuleType
 from typing import Any
 
+from treadle._task.after_import import after_import
 from treadle._task.task_exit import SetupError
 
 _ESTIMATOR_MODULE = "tensorflow_estimator.python.estimator.estimator"
 
 
 def install() -> None:
-    if _ESTIMATOR_MODULE in sys.modules:
-        _adapt(sys.modules[_ESTIMATOR_MODULE])
-    else:
-        sys.meta_path.insert(0, _Finder())
+    after_import(_ESTIMATOR_MODULE, _adapt)
 
 
 def require_chief() -> None:
@@ -35,24 +29,6 @@ def require_chief() -> None:
             f"an Experiment needs a task named chief, and this job has only {', '.join(cluster)}",
             'add "chief": TaskSpec(...) to task_specs; it trains too, so it can replace a worker',
         )
-
-
-class _Finder:
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name != _ESTIMATOR_MODULE:
-            return None
-        spec = importlib.machinery.PathFinder.find_spec(name, path, target)
-        if spec and spec.origin:
-            spec.loader = _Loader(name, spec.origin)
-        return spec
-
-
-class _Loader(importlib.machinery.SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        _adapt(module)
 
 
 def _adapt(module: Any) -> None:

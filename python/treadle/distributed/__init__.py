@@ -3,15 +3,18 @@
 All of it works under any launcher, or none. TensorFlow is imported only by what needs it.
 """
 
-from importlib import import_module
+import os as _os
 from typing import TYPE_CHECKING
 
+from treadle._lazy import import_name as _import_name
 from treadle._task.reporting import training_is_over
-from treadle.distributed._core.discovery import TaskSpec, chief_only, is_chief
+from treadle.distributed._core.chief_only import chief_only
+from treadle.distributed._core.discovery import TaskSpec, is_chief
 from treadle.distributed._core.report import report
 from treadle.distributed._core.task import TaskSpecDef
 from treadle.distributed._core.time_limit import TimeLimit
 from treadle.distributed._data.shard import shard, shard_files, stream_files
+from treadle.distributed._keras import saving as _saving
 from treadle.distributed._keras.entry import evaluate, fit
 
 if TYPE_CHECKING:
@@ -62,26 +65,19 @@ __all__ = [
 ]
 
 # These names need NumPy or TensorFlow, so each is imported at its first use.
-_MODULE_OF_LAZY_NAME = {
-    "DistributedSession": "_sessions.session",
-    "LoadCheckpoint": "_sessions.hooks",
-    "LoadCheckpointCallback": "_keras.public_callbacks",
-    "ReportCallback": "_keras.public_callbacks",
-    "ReportHook": "_sessions.hooks",
-    "StopAtTimeCallback": "_keras.public_callbacks",
-    "StopAtTimeHook": "_sessions.hooks",
-    "all_gather": "_core.calls",
-    "all_reduce": "_core.calls",
-    "average_gradients": "_core.calls",
-    "barrier": "_core.calls",
-    "broadcast": "_core.calls",
-    "steps": "_core.steps",
-    "evaluate_continuously": "_evaluation.continuous",
+_HOMES: dict[str, tuple[str, ...]] = {
+    "_core.calls": ("all_gather", "all_reduce", "average_gradients", "barrier", "broadcast"),
+    "_core.steps": ("steps",),
+    "_evaluation.continuous": ("evaluate_continuously",),
+    "_keras.public_callbacks": ("LoadCheckpointCallback", "ReportCallback", "StopAtTimeCallback"),
+    "_sessions.hooks": ("LoadCheckpoint", "ReportHook", "StopAtTimeHook"),
+    "_sessions.session": ("DistributedSession",),
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _MODULE_OF_LAZY_NAME:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_OF_LAZY_NAME[name]}"), name)
-    return globals()[name]
+    return _import_name(__name__, name, _HOMES)
+
+
+if "TF_CONFIG" in _os.environ:  # a script may save before its first `fit`
+    _saving.install()

@@ -28,13 +28,6 @@ def gather_numbers(name: str, *numbers: int) -> Any:
     return arrays.exchange(Call(Operation.ALL_GATHER, name), [row])[0].T
 
 
-def from_chief(name: str, value: Any) -> Any:
-    """The chief's value, which JSON must be able to hold."""
-    return json.loads(
-        arrays.gather_bytes(name, b"" if group().rank else json.dumps(value).encode())[0]
-    )
-
-
 #: By topic, of the facts that this call has agreed on. A newcomer must have the same.
 digests_agreed: dict[str, str] = {}
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from treadle._errors import BadRequest
 from treadle.distributed._core import call_site, encoding
+from treadle.distributed._core.backup_files import Entry
 from treadle.distributed._core.backups import About, State, backups
 from treadle.distributed._core.calls import note_own_call
 from treadle.distributed._core.identity import Identity
@@ -68,6 +69,7 @@ class Course:
         self.steps = 0
         self._is_stored = self.has_ended and found.is_stored
         self._notes_pace = Pace()
+        self._recalled: set[str] = set()
         if self._number:
             team().call = calls().previous = self._number
 
@@ -135,15 +137,22 @@ class Course:
         if self._notes_pace.is_due() or group().rank > 0:
             self._leave_notes()
 
-    def finish(self, capture: Callable[[], State], last_weights: str) -> None:
-        """After a training's last step. `capture` gives its "result" and last state."""
+    def finish(
+        self,
+        capture: Callable[[], State],
+        last_weights: str,
+        action: Callable[[], None] = lambda: None,
+    ) -> None:
+        """After a training's last step. `capture` gives its "result" and last state.
+
+        For `action`, see `Team.finish`.
+        """
         calls().last_weights = last_weights
         if not team().has_state:
             return
         backups().wait()
-        team().finish(
-            f"the end of {self._name}", lambda: self._with_own(capture()), self._leave_notes
-        )
+        name = f"the end of {self._name}"
+        team().finish(name, lambda: self._with_own(capture()), self._leave_notes, action)
         team().leave()
         self.record_ending(capture, last_weights)
 
@@ -169,6 +178,17 @@ class Course:
 
     def recall(self, kind: str) -> State:
         return next(backups().states(self._number, [kind]), ({}, {}))[1]
+
+    def recall_news(self, prefix: str) -> Iterator[State]:
+        """The facts of each kind that begins so, unless they are those that it has given before."""
+        newest = {each.kind: each for each in reversed(self._entries())}
+        for kind, entry in newest.items():
+            if kind.startswith(prefix) and entry.name not in self._recalled:
+                self._recalled.add(entry.name)
+                yield from filter(None, [self.recall(kind)])
+
+    def _entries(self) -> list[Entry]:
+        return [each for each in backups().entries() if each.call == self._number]
 
     def _about(self) -> About:
         return {"number": self._number, "identity": self.identity.fields(), "steps": self.steps}

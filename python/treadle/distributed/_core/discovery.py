@@ -6,8 +6,8 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from treadle._errors import BadRequest
 from treadle.distributed._core.cluster_layout import (
@@ -17,8 +17,6 @@ from treadle.distributed._core.cluster_layout import (
     whole_number,
 )
 from treadle.distributed._core.task import TaskSpecDef, running
-
-_Returned = TypeVar("_Returned")
 
 _VARIABLES = ("JOB_NAME", "TASK_INDEX", "PS_HOSTS", "WORKER_HOSTS", "MASTER_HOST")
 _FLAGS = ("--job_name", "--task_index", "--ps_hosts", "--worker_hosts", "--master_host")
@@ -60,17 +58,6 @@ def _is_chief_given(*settings: str | None) -> bool:
     # Training loops ask at every step, and a large TF_CONFIG is slow to read.
     spec = TaskSpec()
     return spec is None or spec.is_master()
-
-
-def chief_only(function: Callable[..., _Returned]) -> Callable[..., _Returned | None]:
-    """`function` on the chief, and one that does nothing elsewhere: `log = chief_only(print)`."""
-
-    @functools.wraps(function)
-    def on_chief(*arguments: Any, **keywords: Any) -> _Returned | None:
-        # Asked at each call: the decoration may have happened on the client.
-        return function(*arguments, **keywords) if is_chief() else None
-
-    return on_chief
 
 
 def _from_tf_config(text: str) -> TaskSpecDef | None:

@@ -5,6 +5,7 @@ The protocol is src/team/member.h. This front runs the program's callbacks when 
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import json
@@ -16,6 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treadle._errors import Unreachable
+from treadle._task.agent import agent
 from treadle.distributed._core import native_team
 from treadle.distributed._core.joining import group
 from treadle.distributed._core.native import GroupBroken
@@ -132,10 +135,22 @@ class Team:
         return results[0]
 
     def finish(
-        self, name: str, capture: Callable[[], Any], on_waiting: Callable[[], None] = lambda: None
+        self,
+        name: str,
+        capture: Callable[[], Any],
+        on_waiting: Callable[[], None] = lambda: None,
+        action: Callable[[], None] = lambda: None,
     ) -> None:
-        """Returns once everyone who must run the rest of the program is in the group."""
-        self._commit(name, Boundary.CALL, tuple, JoiningPoint(capture, on_waiting))
+        """Returns once everyone who must run the rest of the program is in the group.
+
+        They have then run `action` together, which is harmless to repeat.
+        """
+
+        def prepare() -> Sequence[float]:
+            action()
+            return ()
+
+        self._commit(name, Boundary.CALL, prepare, JoiningPoint(capture, on_waiting))
 
     def ask_to_join(self, is_too_late: Callable[[], bool]) -> Any:
         """Waits to be let in, and returns the members' state; or None, if it is too late."""
@@ -228,6 +243,15 @@ def _explain_wait(waiting: Waiting | None) -> Waiting:
 
 def team() -> Team:
     return _team_of(os.environ.get("TF_CONFIG"))
+
+
+def is_newcomer() -> bool:
+    """Whether this worker is still on its way to the others. Asking joins no group."""
+    if _team_of.cache_info().currsize:
+        return not team().has_state
+    with contextlib.suppress(Unreachable):  # a process out of its agent's reach joins no group
+        return bool(agent.job_settings().get("is_newcomer"))
+    return False
 
 
 @functools.lru_cache(maxsize=1)

@@ -12,6 +12,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from treadle._errors import BadRequest, Error
@@ -45,6 +46,24 @@ def keep_best(callback: Any) -> None:
     """Some versions of Keras 3 reset `best` when they first look at the monitored value."""
     if getattr(callback, "monitor_op", True) is None:
         callback._set_monitor_op()
+
+
+def wrap_for_good(package: Any, wrappers: Mapping[str, Callable[[Method], Method]]) -> None:
+    """Wraps the methods of Model and the functions of `keras.saving` that have these names.
+
+    A function is replaced in every module, as the program may have imported it by name.
+    """
+    modules = [each for each in list(sys.modules.values()) if issubclass(type(each), ModuleType)]
+    spaces = [object.__getattribute__(each, "__dict__") for each in modules]  # loads no lazy one
+    model, functions = getattr(package, "Model", None), getattr(package, "saving", None)
+    for name, wrap in wrappers.items():
+        if hasattr(model, name):
+            setattr(model, name, wrap(getattr(model, name)))
+        if original := getattr(functions, name, None):
+            wrapped = wrap(original)
+            for space in spaces:
+                if space.get(name) is original:
+                    space[name] = wrapped
 
 
 def _version_of(package: Any) -> tuple[int, ...]:
@@ -137,7 +156,7 @@ class Keras:
     # Stepping in
 
     def wrapping_models(self, name: str, wrap: Callable[[Method], Method]) -> Any:
-        """Replaces a method of all models, such as `fit` or `save`, by what `wrap` makes of it."""
+        """Replaces a method of all models, such as `fit`, by what `wrap` makes of it."""
         model = self.package.Model
         return self._replacing(model, {name: wrap(self._part(model, name))})
 
@@ -147,7 +166,7 @@ class Keras:
         kind = self.package.callbacks.CallbackList
         return self._replacing(kind, {name: wrap(name, self._part(kind, name)) for name in names})
 
-    def replacing_hooks(self, callback: Any, hooks: Mapping[str, Method]) -> Any:
+    def replacing_hooks(self, callback: Any, hooks: Mapping[str, Any]) -> Any:
         return self._replacing(callback, hooks)
 
     def appending(self, logger: Any) -> Any:

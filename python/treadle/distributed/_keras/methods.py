@@ -18,8 +18,9 @@ from treadle._errors import BadRequest
 from treadle._tensorflow import iterator_deletion
 from treadle.distributed._core import agreement, heap
 from treadle.distributed._core.course import Course, calling
+from treadle.distributed._core.sharing import share
 from treadle.distributed._core.team import team
-from treadle.distributed._keras import callbacks, description, inputs
+from treadle.distributed._keras import callbacks, description, inputs, saving
 from treadle.distributed._keras.call_identity import identity_of
 from treadle.distributed._keras.dataset_feeds import DatasetFeed
 from treadle.distributed._keras.feeds import Feed, warn_on_chief
@@ -58,6 +59,7 @@ def _call(
         )
     team()
     iterator_deletion.install()
+    saving.install()
     heap.keep_freed_memory()
     original = getattr(keras.package.Model, name)
     signature = inspect.signature(original)
@@ -189,6 +191,8 @@ def _evaluate(
             run.target, run.is_passing_over = Position(**course.state["position"]), True
             with run.installed():
                 keras_evaluate(**arguments | {"callbacks": None, "verbose": 0})
+        # An earlier call that is passed over reports again, and must not have the last word.
+        run.report_evaluation(course.state.get("evaluation"))
     else:
         last = {"on_test_batch_end": run.end_step, "on_test_end": run.report_evaluation}
         on_chief = [*callbacks.FOR_THE_CHIEF, *callbacks.WRITING]
@@ -196,12 +200,15 @@ def _evaluate(
         with run.installed():
             result = _with_chiefs_numbers(keras_evaluate(**arguments))
     feed.end_pass()
-    course.record_ending(lambda: {"result": result, "position": dataclasses.asdict(run.position)})
+    position = dataclasses.asdict(run.position)
+    course.record_ending(
+        lambda: {"result": result, "position": position, "evaluation": run.evaluation}
+    )
     return result
 
 
 def _with_chiefs_numbers(result: Any) -> Any:
     own = tf.nest.flatten(result)
-    chiefs = agreement.from_chief(EVALUATE, [each if are_floats([each]) else None for each in own])
+    chiefs = share(EVALUATE, 0, lambda: [each if are_floats([each]) else None for each in own])
     shared = [mine if theirs is None else theirs for mine, theirs in zip(own, chiefs)]
     return tf.nest.pack_sequence_as(result, shared)

@@ -14,6 +14,7 @@ from treadle.distributed._core.report import Pace
 from treadle.distributed._core.time_limit import SharedClock, TimeLimit
 from treadle.distributed._evaluation.checkpoints import resolve_checkpoint
 from treadle.distributed._evaluation.keras_weights import load_weights
+from treadle.distributed._keras.recovery import excuse_passed_overflow
 
 # A program that imports tf_keras itself means that one, whatever tf.keras is.
 Callback: Any = (sys.modules.get("tf_keras") or tf.keras).callbacks.Callback
@@ -88,9 +89,13 @@ class ReportCallback(_QuietCallback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._report(logs, 1)
+        excuse_passed_overflow(self.model, logs, self._step())
+
+    def _step(self) -> int:
+        iterations = getattr(getattr(self.model, "optimizer", None), "iterations", None)
+        return self._batches if iterations is None else int(iterations.numpy())
 
     def _report(self, logs: Any, copies: int) -> None:
-        iterations = getattr(getattr(self.model, "optimizer", None), "iterations", None)
-        step = self._batches if iterations is None else int(iterations.numpy())
+        step = self._step()
         metrics = reporting.scalars(logs) if isinstance(logs, Mapping) else {}
         reporting.progress.update(step, {name: total / copies for name, total in metrics.items()})

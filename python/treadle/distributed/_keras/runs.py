@@ -14,6 +14,7 @@ import tensorflow as tf
 from treadle._task import reporting
 from treadle.distributed._core import agreement
 from treadle.distributed._core.joining import group
+from treadle.distributed._core.sharing import share
 from treadle.distributed._core.team import JoiningPoint, team
 from treadle.distributed._dividing.layouts import Batch
 from treadle.distributed._keras import callbacks, description, weights
@@ -51,6 +52,7 @@ class Run:
         #: While it `is_passing_over` steps that were taken without it, how they went.
         self.target = Position()
         self.is_passing_over = False
+        self.evaluation: dict[str, float] = {}  # the last that was reported
         self._callbacks = given
         self._team = team()
         self._step: DividedStep | EagerStep | None = None
@@ -95,8 +97,9 @@ class Run:
         )
 
     def report_evaluation(self, logs: Any) -> None:
-        if group().rank == 0 and (metrics := reporting.spelled(reporting.scalars(logs or {}))):
-            reporting.send("evaluation", step=self._optimizer_steps(), metrics=metrics)
+        self.evaluation = reporting.scalars(logs or {})
+        if group().rank == 0 and self.evaluation:
+            reporting.evaluated(self._optimizer_steps(), self.evaluation)
 
     @functools.cached_property
     def _adapted(self) -> Adapted:
@@ -151,7 +154,7 @@ class Run:
 
     def _build_step(self) -> bool:
         traces = Traces.of(self._keras, self._model, self.kind)
-        traces.restore({"signatures": agreement.from_chief(self.name, traces.signatures)})
+        traces.restore({"signatures": share(self.name, 0, lambda: traces.signatures)})
         if (batch := self._next_batch()) is None:
             return False
         if self._step is None or traces is not self._traces:  # as after a callback's `compile`

@@ -14,7 +14,8 @@ from treadle.distributed._core.backups import State
 from treadle.distributed._core.course import Course
 from treadle.distributed._core.joining import group
 from treadle.distributed._core.report import Pace
-from treadle.distributed._keras import model_state, weights
+from treadle.distributed._core.sharing import share
+from treadle.distributed._keras import model_state, recovery, weights
 from treadle.distributed._keras.callback_states import CallbackStates
 from treadle.distributed._keras.feeds import Feed
 from treadle.distributed._keras.hooks import Keras
@@ -77,9 +78,7 @@ class TrainingRun(Run):
         self._callback_states.mark()
 
         def agree_on_start(own: Any) -> Any:
-            self.position.start = (
-                self.target.start if self.is_late else agreement.from_chief(FIT, own)
-            )
+            self.position.start = self.target.start if self.is_late else share(FIT, 0, lambda: own)
             return own if self.position.start is None else self.position.start
 
         self._keras.resuming_from(self._model, agree_on_start, self._exits)
@@ -108,6 +107,7 @@ class TrainingRun(Run):
         self._callback_states.restore(state)
         self._restore_model(state)
         self._history.history, self._history.epoch = state["result"]
+        self._writers.recall_files()
 
     def finish(self) -> None:
         """Ends the call, once Keras's `fit` has returned."""
@@ -118,13 +118,15 @@ class TrainingRun(Run):
         else:
             self._team.together(FIT, self._copy_chiefs_results)
         if history.epoch and self._team.has_state:
-            self.report_evaluation({key: row[-1] for key, row in history.history.items()})
-        self._course.finish(self._capture_ending, weights.digest(self._model))
+            logs = recovery.final_logs(self._model, history, self._callbacks)
+            self.report_evaluation(logs)
+            recovery.excuse_passed_overflow(self._model, logs, self._optimizer_steps())
+        self._course.finish(self._capture_ending, weights.digest(self._model), self._writers.finish)
 
     def _copy_chiefs_results(self) -> None:
         self.copy_chiefs_variables()
         numbers = {key: row for key, row in self._history.history.items() if are_floats(row)}
-        self._history.history.update(agreement.from_chief(FIT, numbers))
+        self._history.history.update(share(FIT, 0, lambda: numbers))
 
     def _report_progress(self, logs: Any) -> None:
         metrics = reporting.scalars(logs or {}) if self._writers.is_active else {}
@@ -279,7 +281,7 @@ class TrainingRun(Run):
         self._logs = state["logs"]
         self._history.history, self._history.epoch = state["history"]
         self._callback_states.restore(state)
-        self._writers.file_sizes = state["file_sizes"]
+        self._writers.file_sizes[: len(state["file_sizes"])] = state["file_sizes"]
         self._course.finish_restoring(takes_random_state=not self._feed.runs_python)
 
 
