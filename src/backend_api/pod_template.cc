@@ -46,6 +46,25 @@ Json task_resources(const JobSpec& spec, const TaskGroup& group) {
 
 }  // namespace
 
+FolderStorage storage_of(const Json& pod, const std::string& folder) {
+  const auto as_folder = [](const std::string& path) {
+    return (fs::path(path) / "").lexically_normal().native();
+  };
+  Json mount = Json::object();
+  for (const auto& candidate : pod.value("/spec/containers/0/volumeMounts"_json_pointer, Json())) {
+    const auto path = as_folder(candidate.value("mountPath", ""));
+    const bool is_deeper = path.size() > as_folder(mount.value("mountPath", "")).size();
+    if (is_deeper && as_folder(folder).starts_with(path)) mount = candidate;
+  }
+  for (const auto& volume : pod.value("/spec/volumes"_json_pointer, Json())) {
+    if (volume.value("name", "") != mount.value("name", "-")) continue;
+    if (volume.contains("emptyDir") || volume.contains("ephemeral")) break;
+    return {volume.value("/persistentVolumeClaim/claimName"_json_pointer, ""),
+            mount.value("readOnly", false) ? "its volume is read-only" : ""};
+  }
+  return {.danger = "each pod would have its own, and lose it at the end"};
+}
+
 void lay_template(Json& pod, const std::string& text) {
   if (text.empty()) return;
   auto patch = parse_json(text, "a pod template");

@@ -18,6 +18,13 @@ std::string named_image(const JobSpec& spec, const TaskGroup& group);
 Json task_pod_template(const JobSpec& spec, const TaskGroup& group,
                        const std::string& default_image = "debian:13-slim");
 
+/// Where a folder of a pod's first container lies.
+struct FolderStorage {
+  std::string claim;   ///< if the volume is one
+  std::string danger;  ///< why what is written there would not outlast the pod; or else empty
+};
+FolderStorage storage_of(const Json& pod, const std::string& folder);
+
 /// Lays a user's PodTemplateSpec, as JSON text that may be empty, over `pod`.
 void lay_template(Json& pod, const std::string& text);
 

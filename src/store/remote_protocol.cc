@@ -1,6 +1,10 @@
 #include "store/remote_protocol.h"
 
+#include <openssl/hmac.h>
+#include <sys/socket.h>
+
 #include "base/binary.h"
+#include "base/bytes.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -27,6 +31,35 @@ Frame receive_frame(SocketStream& stream) {
   frame.path = stream.read_exactly(from_big_endian(head.substr(9, 4)));
   frame.bytes = stream.read_exactly(from_big_endian(head.substr(13, 4)));
   return frame;
+}
+
+std::string task_secret(const std::string& secret, const TaskScope& scope) {
+  const auto name = format("{}/{}", scope.job, scope.model_owner);
+  std::string proof(32, '\0');
+  if (::HMAC(::EVP_sha256(), secret.data(), static_cast<int>(secret.size()),
+             reinterpret_cast<const unsigned char*>(name.data()), name.size(),
+             reinterpret_cast<unsigned char*>(proof.data()), nullptr) == nullptr) {
+    throw failure("OpenSSL offers no HMAC");
+  }
+  return format("{}/{}", name, to_hex(proof));
+}
+
+bool send_scope(SocketStream& stream, const std::string& secret) {
+  const auto length = secret.rfind('/');
+  if (length == std::string::npos) return false;
+  stream.write(big_endian(length, 2) + secret.substr(0, length));
+  return true;
+}
+
+std::optional<TaskScope> receive_scope(SocketStream& stream) {
+  char first = 0;
+  if (!stream.readable(kSilence) || ::recv(stream.socket(), &first, 1, MSG_PEEK) != 1) {
+    throw unreachable(format("{} said nothing", stream.peer()));
+  }
+  if (first != 0) return std::nullopt;
+  const auto ids = split(stream.read_exactly(from_big_endian(stream.read_exactly(2))), '/');
+  if (ids.size() != 2) throw failure(format("{} named no job", stream.peer()));
+  return TaskScope{ids[0], ids[1]};
 }
 
 // A name holds no slash, so slashes part the fields.

@@ -4,11 +4,14 @@
 #include <string_view>
 
 #include "net/socket_stream.h"
-#include "store/store.h"
+#include "store/task_store.h"
 
 // How a store is reached over a connection. One server outlives many releases of the client, so
 // the numbers and fields here are kept for ever.
 namespace treadle::remote {
+
+/// Rises when a server gains something that jobs need. A server of version 1 knows no task secrets.
+inline constexpr int kServerVersion = 2;
 
 inline constexpr Duration kSilence = 2min;   ///< within a request
 inline constexpr Duration kIdleLimit = 30s;  ///< between requests
@@ -39,6 +42,13 @@ struct Frame {
 
 void send_frame(SocketStream& stream, const Frame& frame);
 Frame receive_frame(SocketStream& stream);
+
+/// What opens only `scope`, on the server that has `secret`. It reads JOB/MODEL_OWNER/PROOF.
+std::string task_secret(const std::string& secret, const TaskScope& scope);
+/// Precedes TLS. For a task secret it is a NUL, a byte for the length, and JOB/MODEL_OWNER, from
+/// which the server derives that secret too. For any other it is nothing, and this is false.
+bool send_scope(SocketStream& stream, const std::string& secret);
+std::optional<TaskScope> receive_scope(SocketStream& stream);
 
 std::string encode_entries(const std::vector<FileEntry>& entries);
 std::vector<FileEntry> decode_entries(std::string_view bytes);

@@ -28,7 +28,15 @@ class Lines {
     auto [socket, secret] = dial_();
     auto line =
         std::make_unique<SocketStream>(std::move(socket), "the job store", remote::kSilence);
-    line->start_tls(key_for(secret), JobKey::Side::client);
+    const bool is_for_tasks = remote::send_scope(*line, secret);
+    try {
+      line->start_tls(key_for(secret), JobKey::Side::client);
+    } catch (const Error& error) {
+      if (!is_for_tasks) throw;
+      throw unreachable(error.what(),
+                        "if an earlier release has started the store's server again, submit any "
+                        "job with this release, which replaces it");
+    }
     return line;
   }
 

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/full_disk.h"
 #include "net/job_key.h"
 #include "store/remote_protocol.h"
 
@@ -22,26 +23,27 @@ using remote::FrameKind;
 // way for them.
 constexpr std::size_t kMostConnections = 256;
 constexpr std::size_t kServedChunk = 256 << 10;
+constexpr auto kFullStoreHint =
+    "the job store is full: free some space with 'treadle rm', or enlarge its disk";
 
-std::string permitted(const std::string& path, const std::string& only_job, bool writes) {
+const std::string& inside_store(const std::string& path) {
   const fs::path parts = path;
-  if (parts.is_absolute() || std::ranges::count(parts, fs::path("..")) > 0) {
+  // The kernel would end the path at a NUL.
+  if (parts.is_absolute() || std::ranges::count(parts, fs::path("..")) > 0 ||
+      path.find('\0') != std::string::npos) {
     throw failure(format("{} is outside the store", path));
   }
-  const auto normal = (parts.lexically_normal() / "").native();
-  if (only_job.empty() || normal.starts_with(format("jobs/{}/", only_job))) return path;
-  // A node marks a layer that it finds damaged.
-  if (!normal.starts_with("jobs/") && (!writes || path.ends_with(".damaged"))) return path;
-  throw failure(format("{} does not belong to job {}", path, only_job));
+  return path;
 }
 
 }  // namespace
 
 class StoreServer::Impl {
  public:
-  Impl(std::shared_ptr<Store> store, Fd listener, const std::string& secret, std::string only_job)
+  Impl(std::shared_ptr<Store> store, Fd listener, const std::string& secret, bool admits_tasks)
       : store_(std::move(store)),
-        only_job_(std::move(only_job)),
+        secret_(secret),
+        admits_tasks_(admits_tasks),
         listener_(std::move(listener)),
         key_(secret),
         acceptor_([this](const std::stop_token& stop) { accept(stop); }) {}
@@ -62,6 +64,7 @@ class StoreServer::Impl {
     explicit Connection(Fd socket) : line(std::move(socket), "a client", remote::kSilence) {}
     void hang_up() const { ::shutdown(line.socket(), SHUT_RDWR); }
 
+    std::optional<JobKey> task_key;
     SocketStream line;
     std::atomic<Deadline> expendable_at = deadline_in(5s);
     std::atomic<bool> over = false;
@@ -88,10 +91,10 @@ class StoreServer::Impl {
 
   void serve(Connection& connection) noexcept {
     try {
-      connection.line.start_tls(key_, JobKey::Side::server);
+      const auto store = admit(connection);
       while (connection.line.readable(remote::kIdleLimit)) {
         connection.expendable_at = Deadline::max();
-        answer(connection.line, receive(connection.line));
+        answer(*store, connection.line, receive(connection.line));
         connection.expendable_at = deadline_in(1s);
       }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the client sees the hang-up
@@ -100,44 +103,52 @@ class StoreServer::Impl {
     connection.over = true;
   }
 
+  /// Returns as much of the store as the caller has proved that it may use.
+  std::shared_ptr<Store> admit(Connection& connection) {
+    const auto scope = admits_tasks_ ? remote::receive_scope(connection.line) : std::nullopt;
+    connection.line.start_tls(
+        scope ? connection.task_key.emplace(remote::task_secret(secret_, *scope)) : key_,
+        JobKey::Side::server);
+    return scope ? open_task_store(store_, *scope) : store_;
+  }
+
   Frame receive(SocketStream& line) {
     auto frame = remote::receive_frame(line);
     busy_at_ = Clock::now();
     return frame;
   }
 
-  void answer(SocketStream& line, const Frame& request) try {
-    remote::send_frame(line, perform(line, request));
+  void answer(Store& store, SocketStream& line, const Frame& request) try {
+    remote::send_frame(line, perform(store, line, request));
   } catch (const std::exception& error) {
-    remote::send_frame(line, {FrameKind::error, hint_of(error), 0, error.what()});
+    const auto hint = is_full_disk(error) ? kFullStoreHint : hint_of(error);
+    remote::send_frame(line, {FrameKind::error, hint, 0, error.what()});
     for (;;) receive(line);  // closing on a writer's unread bytes would lose it our answer
   }
 
-  Frame perform(SocketStream& line, const Frame& request) {
-    const bool reads = request.kind == FrameKind::stat || request.kind == FrameKind::list ||
-                       request.kind == FrameKind::open;
-    const auto path = permitted(request.path, only_job_, !reads);
+  Frame perform(Store& store, SocketStream& line, const Frame& request) {
+    const auto& path = inside_store(request.path);
     Frame done;
     switch (request.kind) {
       case FrameKind::stat:
-        if (const auto entry = store_->stat(path)) done.bytes = remote::encode_entries({*entry});
+        if (const auto entry = store.stat(path)) done.bytes = remote::encode_entries({*entry});
         break;
       case FrameKind::list:
-        done.bytes = remote::encode_entries(store_->list(path));
+        done.bytes = remote::encode_entries(store.list(path));
         break;
       case FrameKind::open:
-        return send_file(line, store_->open(path, request.number).get());
+        return send_file(line, store.open(path, request.number).get());
       case FrameKind::create:
-        take_file(line, *store_->create(path));
+        take_file(line, *store.create(path));
         break;
       case FrameKind::append:
-        store_->append(path, request.bytes, request.number != 0);
+        store.append(path, request.bytes, request.number != 0);
         break;
       case FrameKind::rename:
-        store_->rename(path, permitted(request.bytes, only_job_, true));
+        store.rename(path, inside_store(request.bytes));
         break;
       case FrameKind::remove:
-        store_->remove(path);
+        store.remove(path);
         break;
       default:
         throw failure("the store's server is older than this client", "restart the server");
@@ -163,7 +174,8 @@ class StoreServer::Impl {
   }
 
   std::shared_ptr<Store> store_;
-  std::string only_job_;
+  std::string secret_;
+  bool admits_tasks_;
   Fd listener_;
   JobKey key_;
   std::atomic<Deadline> busy_at_ = Clock::now();
@@ -172,8 +184,10 @@ class StoreServer::Impl {
 };
 
 StoreServer::StoreServer(std::shared_ptr<Store> store, Fd listener, const std::string& secret,
-                         const std::string& only_job)
-    : impl_(std::make_unique<Impl>(std::move(store), std::move(listener), secret, only_job)) {}
+                         const std::optional<TaskScope>& only)
+    : impl_(
+          std::make_unique<Impl>(only ? open_task_store(std::move(store), *only) : std::move(store),
+                                 std::move(listener), secret, !only)) {}
 
 StoreServer::~StoreServer() = default;
 

@@ -186,9 +186,31 @@ def test_each_way_of_failing_has_its_cause(k8s, missing_image):
     assert kubectl("get", failed, "--ignore-not-found") == ""
 
 
+# Asks the store for another job with the task's own ticket. On Spark, a node reads that file.
+NEIGHBOUR = """
+mkdir /tmp/own
+sed "s/\\"$TREADLE_JOB_ID\\"/\\"$OTHER\\"/" /treadle/secret/ticket > /tmp/own/ticket
+TREADLE_NODE_SCRATCH=/tmp/own /treadle/scratch/treadle-node coordinator --backend spark 2>&1 | uniq
+echo "sees" /treadle/secret/* /treadle/store/* /treadle/store/jobs/*/* /var/run/secrets/*
+cat /treadle/secret/ticket
+"""
+
+
 def test_a_job_outlives_the_pods_of_its_coordinator_and_its_store(k8s):
     job = k8s.submit(WAITER, tasks={"worker": 2})
     k8s.read("worker:1.0")
+
+    # The server of an earlier release has no version, and the next job replaces it.
+    kubectl("annotate", "job", "treadle-store", "treadle/server-version-")
+    done = k8s.run(NEIGHBOUR, vars={"OTHER": job})
+    assert "replacing the job store's server" in done.stderr
+    assert f"may not read /treadle/store/jobs/{job}/job.json" in done.stdout
+    own = f"/treadle/store/jobs /treadle/store/jobs/{done.status['id']}/model"
+    assert f"sees /treadle/secret/ticket {own} /var/run/secrets/*\n" in done.stdout
+    key = kubectl("get", "secret", "treadle-store", "--output=jsonpath={.data.key}")
+    assert "store_secret" in done.stdout
+    assert base64.b64decode(key).decode() not in done.stdout
+
     evict(pods_of(job, "coordinator")[0])
     kubectl("delete", "job", "treadle-store", "--cascade=foreground")
     wait_for(lambda: k8s.status(job)["state"] == "running")  # which starts the store again

@@ -98,6 +98,20 @@ def test_an_editor_is_told_what_to_ask_for_and_a_policy_what_to_set(on_kubernete
     assert pod["spec"]["imagePullSecrets"] == login["imagePullSecrets"]
 
 
+def test_a_pod_asks_autopilot_for_all_the_disk_that_it_may_have(on_kubernetes):
+    def disk_asked():
+        words = on_kubernetes.arguments("true", kubernetes={"pod_template": marked})
+        request = json.loads(on_kubernetes("run", *words, "--dry-run").stdout)["request"]
+        resources = request["task_pods"]["worker"]["spec"]["containers"][0]["resources"]
+        return resources["requests"].get("ephemeral-storage")
+
+    # The annotation comes back from the dry run, as it does where Autopilot adds it.
+    marked = {"metadata": {"annotations": {"autopilot.gke.io/warden-version": "2.7.41"}}}
+    assert disk_asked() == "10240Mi"
+    marked = {}
+    assert disk_asked() is None
+
+
 @pytest.mark.full
 def test_disk_is_asked_for_the_environment_and_too_much_use_is_final(on_kubernetes, tmp_path):
     cli = on_kubernetes

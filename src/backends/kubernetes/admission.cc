@@ -121,6 +121,15 @@ std::string find_coordinator_account(const Kubectl& kubectl, const JobPlan& plan
              kubectl.where().name_space, kStandingAccount));
 }
 
+bool is_autopilot(const Kubectl& kubectl, const JobPlan& plan) {
+  auto pod = plan.task_pods()[plan.spec.groups.at(0).name];
+  pod["metadata"]["name"] = "treadle-task";
+  const auto done = kubectl.attempt({"create", "--dry-run=server", "--validate=false",
+                                     "--filename=-", "--output=jsonpath={.metadata.annotations}"},
+                                    dump_json(pod));
+  return mentions(done.output, "\"autopilot.gke.io/");
+}
+
 bool admits_node_cache(const Kubectl& kubectl, const JobPlan& plan) {
   auto spec = plan.spec;
   spec.kubernetes.node_cache = "/var/cache/treadle";

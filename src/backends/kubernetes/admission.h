@@ -17,4 +17,7 @@ std::string find_coordinator_account(const Kubectl& kubectl, const JobPlan& plan
 /// Whether the tasks would be admitted with a kubernetes.node_cache.
 bool admits_node_cache(const Kubectl& kubectl, const JobPlan& plan);
 
+/// Whether GKE's Autopilot signs a task's pod, in a dry run.
+bool is_autopilot(const Kubectl& kubectl, const JobPlan& plan);
+
 }  // namespace treadle::kubernetes

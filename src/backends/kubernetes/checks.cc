@@ -4,6 +4,7 @@
 #include <future>
 #include <set>
 
+#include "backend_api/pod_template.h"
 #include "backends/kubernetes/admission.h"
 #include "backends/kubernetes/capacity.h"
 #include "backends/kubernetes/objects.h"
@@ -64,18 +65,8 @@ struct Sharing {
 
   /// Empty if the pod's tasks can all write `folder`, and it outlasts them.
   std::string objection(const Json& pod, const std::string& folder, bool is_alone) const {
-    Json mount;
-    for (const auto& candidate : part(pod, "/spec/containers/0/volumeMounts")) {
-      const auto path = fs::path(text_at(candidate, "/mountPath")) / "";
-      const bool is_deeper = path.native().size() > text_at(mount, "/mountPath").size();
-      if ((folder + "/").starts_with(path.native()) && is_deeper) mount = candidate;
-    }
-    const auto& volume = entry_with(part(pod, "/spec/volumes"), "name", text_at(mount, "/name"));
-    if (mount.is_null() || volume.contains("emptyDir") || volume.contains("ephemeral")) {
-      return "each pod would have its own, and lose it at the end";
-    }
-    if (part(mount, "/readOnly") == true) return "its volume is read-only";
-    const auto claim = text_at(volume, "/persistentVolumeClaim/claimName");
+    const auto [claim, danger] = storage_of(pod, folder);
+    if (!danger.empty()) return danger;
     if (claim.empty() || is_alone || is_for_many(claim)) return "";
     return format("only one node can mount the claim '{}'", claim);
   }
@@ -140,6 +131,9 @@ Terms check_job(const Kubectl& kubectl, JobPlan plan) {
   check_references(kubectl, plan, pods);
   const auto nodes = listed_nodes.get();
   const auto rest = listed_rest.get();
+  const bool may_be_gke =
+      nodes.empty() || text_at(nodes[0], "/spec/providerID").starts_with("gce://");
+  terms.is_autopilot = may_be_gke && is_autopilot(kubectl, plan);
   const bool nodes_are_known = !nodes.empty() && !spec.kubernetes.autoscaled;
   if (nodes_are_known && !is_in_a_cloud(nodes)) check_nodes(spec, pods, nodes);
   for (const auto& object : rest) {

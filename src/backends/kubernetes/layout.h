@@ -16,6 +16,7 @@ inline constexpr auto kSecretMount = "/treadle/secret";
 
 // Keys of the job's Secret, and of the store's.
 inline constexpr auto kCredentialsKey = "ticket";
+inline constexpr auto kTaskCredentialsKey = "task-ticket";  ///< mounted as kCredentialsKey
 inline constexpr auto kPodsKey = "pods";  ///< each group's pod, by the group's name
 inline constexpr auto kStoreKey = "key";
 inline constexpr auto kMetadataKey = "metadata";  ///< of the store's pod, whose spec is in kPodsKey
@@ -26,6 +27,9 @@ inline constexpr auto kStoreContainer = "store";
 // The uid of the job's Secret, which owns the tasks' pods.
 inline constexpr auto kOwnerAnnotation = "treadle/owner";
 inline constexpr auto kOwnerVariable = "TREADLE_NODE_OWNER_UID";
+
+/// On the store's Job, whose server may be of any release: its `remote::kServerVersion`.
+inline constexpr auto kServerVersionAnnotation = "treadle/server-version";
 
 inline constexpr int kStorePort = 7411;
 

@@ -5,12 +5,17 @@
 #include "backends/kubernetes/layout.h"
 #include "backends/kubernetes/objects.h"
 #include "job_file/tfjob.h"
+#include "store/remote_protocol.h"
 
 namespace treadle::kubernetes {
 namespace {
 
 // Disk for the job's files, its spooled logs, and what a task writes beside them.
 constexpr std::int64_t kSpareDiskMib = 1024;
+// Autopilot allows an ordinary pod 10 GiB of disk, and gives 1 GiB to a container that asks for
+// none.
+constexpr std::int64_t kAutopilotPodDiskMib = 10240;
+constexpr std::int64_t kAutopilotUsualDiskMib = 1024;
 // Kubernetes waits 300 s, which is as long as the agents wait for a new coordinator.
 constexpr int kSecondsOnDeadNode = 30;
 constexpr auto kRbac = "rbac.authorization.k8s.io";
@@ -147,11 +152,23 @@ void mount_default_model_dir(Json& pod, const JobPlan& plan) {
   }
 }
 
-void request_disk(Json& container, std::int64_t environment_bytes) {
-  auto& resources = container["resources"];
-  if (!part(resources, "/limits/ephemeral-storage").is_null()) return;
-  resources["requests"].emplace("ephemeral-storage",
-                                format("{}Mi", (environment_bytes >> 20) + kSpareDiskMib));
+void request_disk(Json& pod, const JobPlan& plan) {
+  const bool unpacks = plan.environment_bytes > 0 && plan.spec.kubernetes.node_cache.empty();
+  auto mib = unpacks ? (plan.environment_bytes >> 20) + kSpareDiskMib : 0;
+  if (plan.terms.is_autopilot) {
+    const auto others =
+        std::ssize(pod["containers"]) - 1 + std::ssize(part(pod, "/initContainers"));
+    mib = std::max(mib, kAutopilotPodDiskMib - others * kAutopilotUsualDiskMib);
+  }
+  auto& resources = pod["containers"][0]["resources"];
+  if (mib == 0 || !part(resources, "/limits/ephemeral-storage").is_null()) return;
+  resources["requests"].emplace("ephemeral-storage", format("{}Mi", mib));
+}
+
+/// A namespace may have given its default account rights to Secrets, and so to every job.
+void withhold_default_token(Json& pod) {
+  if (pod.contains("serviceAccountName") || pod.contains("serviceAccount")) return;
+  pod.emplace("automountServiceAccountToken", false);
 }
 
 }  // namespace
@@ -188,8 +205,10 @@ Json store_server_job(const std::string& store, const Program& program, Json pod
   container.emplace("resources", helper_resources(1024));
   spec.emplace("securityContext", store_ownership());
   decline_sidecars(pod);
-  return job_of(server_name(store), server_labels(store), pod,
-                {{"backoffLimit", 1000}, {"ttlSecondsAfterFinished", 0}});
+  auto job = job_of(server_name(store), server_labels(store), pod,
+                    {{"backoffLimit", 1000}, {"ttlSecondsAfterFinished", 0}});
+  job["metadata"]["annotations"][kServerVersionAnnotation] = std::to_string(remote::kServerVersion);
+  return job;
 }
 
 Json JobPlan::store_template() const {
@@ -206,24 +225,26 @@ bool JobPlan::has_default_model_dir() const {
 Json JobPlan::task_pods() const {
   const Json ticket_alone = {
       {"secretName", job_credentials.job_id},
-      {"items", Json::array({{{"key", kCredentialsKey}, {"path", kCredentialsKey}}})}};
+      {"items", Json::array({{{"key", kTaskCredentialsKey}, {"path", kCredentialsKey}}})}};
   Json pods;
   for (const auto& group : spec.groups) {
     auto pod = task_pod_template(spec, group);
     pod.update({{"apiVersion", "v1"}, {"kind", "Pod"}});
     pod["metadata"]["labels"][kJobLabel] = job_credentials.job_id;
     pod["metadata"]["labels"][kPartLabel] = "task";
-    if (spec.container.mimics_operator)
+    if (spec.container.mimics_operator) {
       pod["metadata"]["labels"].update(replica_labels(spec, {&group}));
+    } else {
+      withhold_default_token(pod["spec"]);
+    }
     run_node(pod["spec"], program, ticket_alone, {});
     if (has_default_model_dir()) mount_default_model_dir(pod["spec"], *this);
     if (const auto& cache = spec.kubernetes.node_cache; !cache.empty()) {
       add_mount(pod["spec"], "cache",
                 {{"hostPath", {{"path", cache}, {"type", "DirectoryOrCreate"}}}},
                 {{"mountPath", kCacheMount}});
-    } else if (environment_bytes > 0) {
-      request_disk(pod["spec"]["containers"][0], environment_bytes);
     }
+    request_disk(pod["spec"], *this);
     pod["spec"]["nodeSelector"].emplace("kubernetes.io/arch", kArchitecture);
     decline_sidecars(pod);
     adjust_pod(pod["spec"], terms.adjustments);
@@ -249,9 +270,12 @@ Json JobPlan::coordinator_rights() const {
                      {"subjects", Json::array({subject})}})};
 }
 
-Json JobPlan::secret() const {
+Json JobPlan::secret(const std::string& tasks_store_secret) const {
+  auto for_tasks = job_credentials;
+  for_tasks.store_secret = tasks_store_secret;
   const auto& id = job_credentials.job_id;
   const Json contents = {{kCredentialsKey, job_credentials.encode()},
+                         {kTaskCredentialsKey, for_tasks.encode()},
                          {kPodsKey, dump_json(task_pods())}};
   return object_of("v1", "Secret", id, coordinator_labels(id),
                    {{"immutable", true}, {"stringData", contents}});

@@ -20,6 +20,7 @@ struct Terms {
   std::string coordinator_account;  ///< empty makes one for the job
   Strings pull_secrets;             ///< of the tasks' account
   bool tasks_can_mount_store = false;
+  bool is_autopilot = false;  ///< GKE's, where a pod may use only the disk that it requests
 };
 
 struct JobPlan {
@@ -37,7 +38,9 @@ struct JobPlan {
   Json store_template() const;
   /// The account, Role and binding, unless `terms` names an account.
   Json coordinator_rights() const;
-  Json secret() const;
+  /// The coordinator's credentials open the whole store, which any pod that it makes could mount.
+  /// The tasks' have `tasks_store_secret` instead.
+  Json secret(const std::string& tasks_store_secret = {}) const;
   Json coordinator_job() const;
 };
 

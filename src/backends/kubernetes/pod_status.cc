@@ -1,8 +1,11 @@
 #include "backends/kubernetes/pod_status.h"
 
+#include <ctime>
+
 #include "backend_api/pod_template.h"
 #include "backends/kubernetes/layout.h"
 #include "backends/kubernetes/objects.h"
+#include "base/clock.h"
 #include "base/format.h"
 #include "base/mentions.h"
 #include "base/text.h"
@@ -11,13 +14,25 @@
 namespace treadle::kubernetes {
 namespace {
 
+constexpr Duration kNewNodesDns = 2min;
+
+/// Since its node took the pod up.
+Duration time_on_node(const Json& pod) {
+  std::tm parts{};
+  const auto start = text_at(pod, "/status/startTime");
+  if (::strptime(start.c_str(), "%Y-%m-%dT%H:%M:%S", &parts) == nullptr) return {};
+  return wall_time() - std::chrono::seconds(::timegm(&parts));
+}
+
 // After any other error the kubelet tries again by itself, and may well succeed.
-bool pull_cannot_work(const std::string& message) {
+bool pull_cannot_work(const Json& pod, const std::string& message) {
+  // A mistyped registry and a node whose DNS is not yet ready give the same words.
+  if (mentions(message, "no such host")) return time_on_node(pod) > kNewNodesDns;
   return mentions_any(
       lower(message),
       {": not found", "404 not found", "manifest unknown", "name unknown", "does not exist",
        "unauthorized", "access denied", "denied: ", "403 forbidden", "authorization failed",
-       "no basic auth", "no match for platform", "no matching manifest", "no such host",
+       "no basic auth", "no match for platform", "no matching manifest",
        "x509: ", "http response to https"});
 }
 
@@ -34,12 +49,12 @@ bool start_may_work_again(const std::string& message) {
                                 "unable to freeze", "resource temporarily unavailable"});
 }
 
-std::optional<Cause> failure_to_start(const Json& container) {
+std::optional<Cause> failure_to_start(const Json& pod, const Json& container) {
   const auto reason = text_at(container, "/state/waiting/reason");
   const auto message = text_at(container, "/state/waiting/message");
   if (mentions_any(reason, {"ErrImage", "ImagePullBackOff", "InvalidImageName"})) {
     const bool is_retried = reason == "ErrImagePull" || reason == "ImagePullBackOff";
-    if (is_retried && !pull_cannot_work(message)) return {};
+    if (is_retried && !pull_cannot_work(pod, message)) return {};
     return Cause{.kind = CauseKind::setup,
                  .message = format("cannot pull the image {}: {}", text_at(container, "/image"),
                                    message.empty() ? reason : message),
@@ -128,7 +143,7 @@ std::optional<Cause> loss_of(const Json& pod) {
   if (auto cause = disruption_of(pod)) return cause;
   for (const char* list : {"/status/initContainerStatuses", "/status/containerStatuses"}) {
     for (const auto& container : part(pod, list)) {
-      if (auto cause = failure_to_start(container)) return cause;
+      if (auto cause = failure_to_start(pod, container)) return cause;
     }
   }
   if (auto cause = ending_of(own_status(pod), false)) return cause;

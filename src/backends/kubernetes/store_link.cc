@@ -9,6 +9,7 @@
 #include "base/bytes.h"
 #include "base/units.h"
 #include "state/names.h"
+#include "store/remote_protocol.h"
 
 namespace treadle::kubernetes {
 namespace {
@@ -25,6 +26,15 @@ std::string serving_pod(const Json& found) {
     }
   }
   return "";
+}
+
+bool has_outdated_server(const Json& found) {
+  const auto& job = entry_with(found, "kind", "Job");
+  if (job.is_null()) return false;
+  const auto& annotations = part(job, "/metadata/annotations");
+  return !annotations.contains(kServerVersionAnnotation) ||
+         parse_number<int>(annotations[kServerVersionAnnotation].get<std::string>()) <
+             remote::kServerVersion;
 }
 
 std::string secret_value(const Json& found, const std::string& key) {
@@ -123,11 +133,15 @@ void StoreLink::provide(const Json& pod, const Submission& submission) {
   const std::scoped_lock lock(mutex_);
   const auto& store = kubectl_.where().store;
   const auto found = survey();
-  if (const auto name = serving_pod(found); !name.empty() && !url_.empty() && !key_.empty()) {
+  const bool is_outdated = has_outdated_server(found);
+  if (const auto name = serving_pod(found);
+      !name.empty() && !is_outdated && !url_.empty() && !key_.empty()) {
     program().upload(kubectl_);
     return open_tunnel(name);
   }
-  submission.tell_user(format("starting the job store, on the volume claim {}", store));
+  submission.tell_user(is_outdated
+                           ? "replacing the job store's server, which is of an earlier release"
+                           : format("starting the job store, on the volume claim {}", store));
   auto objects = store_objects(store, to_hex(random_bytes(32)), pod);
   // A quota is applied even to a claim that exists.
   if (!kubectl_.get({"persistentvolumeclaim", store}).empty()) objects.erase(0);
@@ -167,14 +181,18 @@ std::string StoreLink::start_server(const Json& pod, const Submission* submissio
   ServerWait wait(submission);
   for (Duration pause = 100ms;; pause = std::min<Duration>(pause * 3 / 2, 1s)) {
     const auto found = survey();
-    if (auto name = serving_pod(found); !name.empty()) return name;
+    // A client of an earlier release may start its own server again, until ours is there first.
+    const bool is_outdated = submission != nullptr && has_outdated_server(found);
+    if (auto name = serving_pod(found); !name.empty() && !is_outdated) return name;
     const auto& job = entry_with(found, "kind", "Job");
-    if (condition_holds(job, "Complete") || condition_holds(job, "Failed")) kubectl_.run(removal);
-    if (job.is_null()) {
+    const bool must_go =
+        is_outdated || condition_holds(job, "Complete") || condition_holds(job, "Failed");
+    if (must_go) kubectl_.run(removal);
+    if (must_go || job.is_null()) {
       kubectl_.create_missing(Json::array({store_server_job(store, program(), pod)}));
     }
     try {
-      check_server_pods(found);
+      if (!must_go) check_server_pods(found);
       if (wait.is_worth_asking()) wait.note(wait_of_helper(kubectl_, found).value_or(Wait{}));
     } catch (const Error&) {
       kubectl_.attempt(removal);

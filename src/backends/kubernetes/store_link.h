@@ -20,6 +20,7 @@ class StoreLink {
   const Program& program();
   bool exists() const;
   /// Makes the store if there is none, and leaves nothing of it if its server cannot start.
+  /// Replaces a server that is too old for this release's jobs.
   void provide(const Json& pod, const Submission& submission);
   /// Throws `bad_request` if there is no store.
   StoreLine dial();
@@ -30,7 +31,7 @@ class StoreLink {
  private:
   /// The Secret, Service, Job and pods of the server. Notes the key and the URL.
   Json survey();
-  /// Returns the name of a pod that serves.
+  /// Returns the name of a pod that serves, and with a `submission` one that can serve its tasks.
   std::string start_server(const Json& pod, const Submission* submission = nullptr);
   void open_tunnel(const std::string& pod);
 

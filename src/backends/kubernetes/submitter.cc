@@ -12,6 +12,7 @@
 #include "base/mentions.h"
 #include "base/units.h"
 #include "state/names.h"
+#include "store/remote_protocol.h"
 
 namespace treadle::kubernetes {
 namespace {
@@ -113,7 +114,9 @@ class KubernetesSubmitter final : public Submitter {
     const auto job = plan(submission.spec, submission.job_credentials);
     auto objects = job.coordinator_rights();
     objects.push_back(job.secret());
-    objects.back()["stringData"][kCredentialsKey] = "(the job's secret)";
+    for (const char* key : {kCredentialsKey, kTaskCredentialsKey}) {
+      objects.back()["stringData"][key] = "(the job's secret)";
+    }
     objects.push_back(job.coordinator_job());
     const auto pod = job.store_template();
     auto store = store_objects(where.store, "(the store's secret)", pod);
@@ -141,7 +144,8 @@ class KubernetesSubmitter final : public Submitter {
           "$TREADLE_MODEL_DIR is read-only; set model_dir to shared storage");
     }
     auto belongings = job.coordinator_rights();
-    belongings.push_back(job.secret());
+    const auto scope = scope_of_tasks({store_, job_credentials.job_id});
+    belongings.push_back(job.secret(remote::task_secret(link_->key(), scope)));
     auto coordinator = job.coordinator_job();
     try {
       coordinator["spec"]["template"]["metadata"]["annotations"][kOwnerAnnotation] =

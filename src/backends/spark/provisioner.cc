@@ -38,7 +38,7 @@ class SparkProvisioner final : public Provisioner {
         epoch_(job_credentials.open_folder().claim_epoch()),
         driver_(Fd(inherited_socket(0))),
         store_(open_store(job_credentials.store_url), listen_at_held_port(inherited_socket(2)),
-               job_credentials.secret, job_credentials.job_id),
+               job_credentials.secret, scope_of_tasks(job_credentials.open_folder())),
         may_lack_stage_(epoch_ > 1) {}
 
   int epoch() const override { return epoch_; }

@@ -81,6 +81,14 @@ TEST(PodStatus, APullIsGivenUpOnlyIfItCannotWork) {
   }
 }
 
+TEST(PodStatus, AnUnknownRegistryIsFinalOnlyOnceANewNodeHasHadTime) {
+  auto pod = waiting("ErrImagePull", "dial tcp: lookup a.example on 10.0.0.2:53: no such host");
+  pod["status"]["startTime"] = "2999-01-01T00:00:00Z";
+  EXPECT_FALSE(loss_of(pod));
+  pod["status"]["startTime"] = "2020-01-01T00:00:00Z";
+  EXPECT_TRUE(loss_of(pod));
+}
+
 TEST(PodStatus, MakingAContainerIsGivenUpOnlyIfItCannotWork) {
   for (const char* message : {R"(failed to create subPath directory for volumeMount "model")",
                               R"(failed to prepare subPath for volumeMount "model")",
