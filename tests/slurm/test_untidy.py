@@ -42,6 +42,14 @@ def test_a_shell_inside_srun_runs_jobs(cli, slurm):
     assert len(re.findall(r"\| n[12]", printed)) == 2
 
 
+def test_workers_in_the_users_own_allocation_get_a_gpu_each(cli, slurm):
+    workers = {"instances": 2, "gpus": 1}
+    words = cli.arguments('echo "[$CUDA_VISIBLE_DEVICES]"', tasks={"worker": workers})
+    allocation = ["salloc", "--cpus-per-task=4", "--gres=gpu:2", "--time=5"]
+    printed = slurm(*allocation, str(BIN / "treadle"), "run", *words)
+    assert sorted(re.findall(r"\| (.*)", printed)) == ["[0]", "[1]"]
+
+
 def test_doctor_names_the_set_up(cli, slurm):
     printed = cli("doctor", *cli.arguments("true"), code=None).stdout
     assert "the site hides its nodes or partitions" in printed

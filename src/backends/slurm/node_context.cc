@@ -63,17 +63,29 @@ std::vector<fs::path> cache_folders() {
   return caches;
 }
 
-Variables gpu_share() {
-  const auto share = split(variable(kGpuShareVariable), ',');
-  const auto all = split(variable("CUDA_VISIBLE_DEVICES"), ',');
-  if (share.size() != 2) return {};
-  const auto first = parse_number<std::ptrdiff_t>(share[0]).value_or(0);
-  const auto end = first + parse_number<std::ptrdiff_t>(share[1]).value_or(0);
-  if (end > std::ssize(all)) return {};
-  return {{"CUDA_VISIBLE_DEVICES", join(Strings(all.begin() + first, all.begin() + end), ",")}};
-}
-
 }  // namespace
+
+Variables gpu_share(Variables step) {
+  const auto share = split(step[kGpuShareVariable], ',');
+  if (share.size() != 2) return {};
+  const auto first = parse_number<std::size_t>(share[0]).value_or(0);
+  const auto end = first + parse_number<std::size_t>(share[1]).value_or(0);
+  const auto part_of = [&](const char* name) {
+    const auto all = split(step[name], ',');
+    if (!all.empty() && all.size() < end) {
+      throw failure(format("its step needs {} GPUs or more, but has {}={}", end, name, step[name]),
+                    "ask the site what sets that variable, or run one task on each node");
+    }
+    Strings own;
+    for (auto at = first; at < end; ++at) own.push_back(all.empty() ? std::to_string(at) : all[at]);
+    return join(own, ",");
+  };
+  // Where Slurm does not set CUDA's variable, it counts among the GPUs that the step can see. AMD's
+  // HIP obeys it too, within ROCR_VISIBLE_DEVICES, which must therefore stay whole.
+  Variables own = {{"CUDA_VISIBLE_DEVICES", part_of("CUDA_VISIBLE_DEVICES")}};
+  if (step.contains("ZE_AFFINITY_MASK")) own["ZE_AFFINITY_MASK"] = part_of("ZE_AFFINITY_MASK");
+  return own;
+}
 
 NodeContext node_context() {
   const auto job_id = variable(kJobVariable);
@@ -90,7 +102,7 @@ NodeContext node_context() {
           .caches = cache_folders(),
           .enforce_memory = !has_cgroup,
           .has_own_cgroup = has_cgroup,
-          .variables = gpu_share()};
+          .variables = gpu_share(all_variables())};
 }
 
 void sweep_scratch() {

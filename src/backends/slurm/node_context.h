@@ -18,6 +18,9 @@ inline constexpr auto kClustersVariable = "TREADLE_NODE_CLUSTERS";
 
 NodeContext node_context();
 
+/// The variables that keep a task to its own GPUs, from those of a step that has all its node's.
+Variables gpu_share(Variables step);
+
 /// Removes this user's scratch folders on this node whose agents are gone, however they went.
 void sweep_scratch();
 

@@ -228,6 +228,11 @@ class SlurmProvisioner final : public Provisioner {
                       std::back_inserter(srun.words));
     (*srun.variables)[kAgentVariable] = "1";
     (*srun.variables)[kGpuShareVariable] = seat.gpu_share;
+    // Slurm sets only the variables that gres.conf names, and the others may be the login node's.
+    if (!seat.gpu_share.empty()) {
+      for (const char* name : {"CUDA_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"})
+        srun.variables->erase(name);
+    }
     listener_->granted(task, container, seat.node);
     idle_ = false;
     steps_.launch(container, task, std::move(srun));

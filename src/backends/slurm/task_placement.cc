@@ -65,8 +65,7 @@ TaskPlacement place_tasks(const JobSpec& spec, const Tools& tools, const std::ve
   const bool uses_gpus =
       std::ranges::any_of(spec.groups, [](const auto& group) { return group.gpus > 0; });
   // Before 22.05, overlapping steps share only CPUs.
-  const bool can_share_gpus =
-      uses_gpus && tenancy != Tenancy::users_job && tools.release_year() >= 22;
+  const bool can_share_gpus = uses_gpus && tools.release_year() >= 22;
   const bool by_part = ours && job.size() > 1;
   const auto parts =
       by_part ? parts_of(spec, tools.show("partitions")) : std::vector{Part{"", spec.tasks()}};
@@ -76,6 +75,12 @@ TaskPlacement place_tasks(const JobSpec& spec, const Tools& tools, const std::ve
     for (std::size_t component = 0; component < job.size(); ++component) {
       if (!by_part || component == index) pool.add(spec, tools, job[component], component);
     }
+    // Exact steps take whole cores, and would wait for ever if those have more threads than we
+    // know.
+    const bool must_overlap = tenancy == Tenancy::users_step || !pool.knows_threads;
+    // NCCL opens its peers' devices, which a step with GPUs of its own may not. So steps share the
+    // GPUs of a job of our own, and those of the user's where they overlap anyway.
+    const bool deals_gpus = can_share_gpus && (ours || must_overlap);
     const auto& tasks = parts[index].tasks;
     std::vector<Resources> needs;
     needs.reserve(tasks.size());
@@ -92,15 +97,11 @@ TaskPlacement place_tasks(const JobSpec& spec, const Tools& tools, const std::ve
       auto& place = placement[tasks[i].name()];
       place = {pool.names[node],
                {"--jobid=" + id, "--nodelist=" + pool.names[node], "--nodes=1", "--ntasks=1"}};
-      // NCCL opens its peers' devices, which a step with GPUs of its own may not.
-      if (can_share_gpus && step.gpus > 0 && gpu_tasks[node] > 1) {
+      if (deals_gpus && step.gpus > 0 && gpu_tasks[node] > 1) {
         place.gpu_share = format("{},{}", gpus_dealt[node], step.gpus);
         gpus_dealt[node] += std::exchange(step.gpus, pool.rooms[node].gpus);
       }
-      // Exact steps take whole cores, and would wait for ever if those have more threads than we
-      // know.
-      const bool overlaps =
-          !place.gpu_share.empty() || tenancy == Tenancy::users_step || !pool.knows_threads;
+      const bool overlaps = must_overlap || !place.gpu_share.empty();
       if (overlaps) step.cpus = pool.rooms[node].cpus;
       place.options.insert(
           place.options.end(),

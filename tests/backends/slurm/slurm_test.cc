@@ -3,6 +3,7 @@
 #include <random>
 
 #include "backends/slurm/endings.h"
+#include "backends/slurm/node_context.h"
 #include "backends/slurm/request.h"
 #include "job_file/slurm_section.h"
 #include "support/jobs.h"
@@ -114,6 +115,20 @@ TEST(Endings, TheReasonComesFromSlurmsNotice) {
   EXPECT_EQ(step_cause("error: execve(): /s/bin/x: Permission denied", 13, "/s").kind, "setup");
   EXPECT_EQ(report_of(Record("JobState=NODE_FAIL"), "", "/s").cause.value().kind, "lost");
   EXPECT_TRUE(report_of(Record("JobState=NEW_IN_2040"), "", "/s").alive());
+}
+
+TEST(GpuShare, IsDealtWhicheverVariablesSlurmSets) {
+  const auto share_with = [](Variables step) {
+    step[kGpuShareVariable] = "1,2";
+    return gpu_share(step);
+  };
+  constexpr auto kCuda = "CUDA_VISIBLE_DEVICES";
+  EXPECT_EQ(share_with({{kCuda, "4,5,7,9"}}), (Variables{{kCuda, "5,7"}}));
+  EXPECT_EQ(share_with({{"ROCR_VISIBLE_DEVICES", "4,5,7"}}), (Variables{{kCuda, "1,2"}}));
+  EXPECT_EQ(share_with({}), (Variables{{kCuda, "1,2"}}));
+  EXPECT_EQ(share_with({{"ZE_AFFINITY_MASK", "4,5,7"}}).at("ZE_AFFINITY_MASK"), "5,7");
+  EXPECT_THROW(share_with({{kCuda, "4,5"}}), Error);
+  EXPECT_TRUE(gpu_share({{kCuda, "4"}}).empty());
 }
 
 }  // namespace
