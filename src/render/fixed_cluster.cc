@@ -55,8 +55,19 @@ void check_text(const std::string& text, const std::string& what) {
   }
 }
 
+bool lacks_group_key(const JobSpec& spec) {
+  const auto has_key = [](const auto& part) { return part.vars.contains(kGroupKeyVariable); };
+  return std::ranges::count_if(spec.tasks(), &Task::trains) > 1 && !has_key(spec) &&
+         std::ranges::none_of(spec.groups, has_key);
+}
+
 FixedCluster::FixedCluster(const JobSpec& spec, const Addressing& address_of)
     : record_{.id = job_label(spec), .spec = spec}, tasks_(record_.spec.tasks()) {
+  if (spec.model_dir.empty() && !spec.container.has_own_files) {
+    throw bad_request(
+        spec.where("model_dir") + ": the job has none, so its model would go with its container",
+        "name a URL, or a folder on storage that the tasks share: --set model_dir=...");
+  }
   std::set<std::string> labels;
   for (const auto& task : tasks_) {
     const auto key = "tasks." + task.group->name;

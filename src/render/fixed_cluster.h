@@ -14,6 +14,10 @@ std::string task_label(const Task& task);
 /// Throws unless `text` can be written as it is in YAML or JSON, and be passed to a program.
 void check_text(const std::string& text, const std::string& what);
 
+inline constexpr auto kGroupKeyVariable = "TREADLE_GROUP_KEY";
+/// Whether the chief and the workers could form a group, and `vars` has no key for it.
+bool lacks_group_key(const JobSpec& spec);
+
 /// A cluster whose addresses are known before it runs.
 class FixedCluster {
  public:

@@ -13,7 +13,6 @@ namespace {
 
 constexpr int kTensorBoardPort = 6006;
 constexpr int kTensorBoardRetries = 3;
-constexpr auto kInstanceLabel = "app.kubernetes.io/instance";
 
 Json headless_service(const JobSpec& spec, const std::string& name) {
   const Json labels = {{kInstanceLabel, name}};
@@ -75,7 +74,8 @@ Rendering as_kubernetes(const JobSpec& spec, const Options& options) {
   const FixedCluster cluster(spec, [&](const Task& task, int) {
     return format("{0}-{1}.{0}:{2}", name, task_label(task), port_of(task));
   });
-  Rendering result{to_yaml(headless_service(spec, name))};
+  Rendering result{group_key_comment(spec) + to_yaml(headless_service(spec, name)) +
+                   network_policy(spec)};
   for (const auto& task : cluster.tasks()) {
     result.text += "---\n" + to_yaml(task_job(spec, task, cluster.launch(task), port_of(task)));
   }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/shell_quote.h"
+#include "fs/file_system.h"
 #include "pack/trees/paths.h"
 #include "render/fixed_cluster.h"
 #include "render/omissions.h"
@@ -17,11 +18,48 @@ namespace {
 constexpr int kFirstOfferedPort = 31000;  // what a Mesos agent offers unless told otherwise
 constexpr int kLastPort = 65535;
 
+// Marathon has no store for secrets, so the first task to start leaves a key for the others.
+constexpr auto kShareKey = R"sh(key="$own/{}.key"
+if [ ! -s "$key" ]; then
+  draft=$(mktemp "$key.XXXXXX") && od -An -N32 -tx1 /dev/urandom | tr -d ' \n' > "$draft" || exit
+  ln "$draft" "$key" 2> /dev/null
+  rm "$draft"
+fi
+TREADLE_GROUP_KEY=$(cat "$key") && [ -n "$TREADLE_GROUP_KEY" ] || exit
+export TREADLE_GROUP_KEY
+)sh";
+
+// Marathon starts a task again whenever it ends, so one that has succeeded does not end. Mesos
+// signals the program too, and the trap waits for it, but takes its exit for no success.
+constexpr auto kRunOnce = R"sh(trap 'exit 143' TERM
+{}
+trap - TERM
+echo 'this task has succeeded; to free its resources, send DELETE /v2/groups/{}' >&2
+exec sleep 2147483647
+)sh";
+
+// For a task that Marathon moves afterwards. A group that is posted anew has another version.
+constexpr auto kUnlessMarked = R"sh(mark="$own/{}-{}.succeeded"
+if [ "$(cat "$mark" 2> /dev/null)" != "version $MARATHON_APP_VERSION" ]; then
+  {}
+  echo "version $MARATHON_APP_VERSION" > "$mark"
+fi)sh";
+
 // `args` would be handed to the image's entrypoint, so the command goes through `cmd` and a shell.
-std::string shell_line(const Strings& words) {
+std::string task_script(const JobSpec& spec, const Task& task, const Strings& words) {
   std::string line = "exec";
   for (const auto& word : words) line += " " + shell_quote(word);
-  return line;
+  if (task.group->command.empty()) return line;
+  const auto job = job_label(spec);
+  std::string script;
+  auto run = format("({}) || exit", line);
+  if (const auto folder = local_path_of(spec.model_dir); !folder.empty()) {
+    script =
+        format("own={}\nmkdir -p \"$own\" || exit\n", shell_quote(folder + "/.treadle-marathon"));
+    if (task.trains() && lacks_group_key(spec)) script += format(kShareKey, job);
+    run = format(kUnlessMarked, job, task_label(task), run);
+  }
+  return script + format(kRunOnce, run, job);
 }
 
 Json host_volumes(const JobSpec& spec) {
@@ -30,13 +68,14 @@ Json host_volumes(const JobSpec& spec) {
     volumes.push_back(
         {{"hostPath", outside}, {"containerPath", inside}, {"mode", read_only ? "RO" : "RW"}});
   };
-  bool needs_model_dir = spec.model_dir.starts_with('/');
+  const auto model_dir = local_path_of(spec.model_dir);
+  bool needs_model_dir = !model_dir.empty();
   for (const auto& volume : spec.kubernetes.volumes) {
     if (volume.host_path.empty()) continue;
     add(volume.host_path, volume.mount, volume.read_only);
-    needs_model_dir &= !pack::is_within(spec.model_dir, volume.mount);
+    needs_model_dir &= !pack::is_within(model_dir, volume.mount);
   }
-  if (needs_model_dir) add(spec.model_dir, spec.model_dir, false);
+  if (needs_model_dir) add(model_dir, model_dir, false);
   return volumes;
 }
 
@@ -46,7 +85,7 @@ Json task_app(const JobSpec& spec, const Task& task, const Launch& launch, int p
               {"instances", 1},
               {"cpus", group.vcores},
               {"mem", group.memory_mib},
-              {"cmd", shell_line(launch.command)},
+              {"cmd", task_script(spec, task, launch.command)},
               {"env", launch.variables},
               {"networks", Json::array({{{"mode", "host"}}})},
               {"portDefinitions", Json::array({{{"port", port}, {"protocol", "tcp"}}})},
@@ -93,14 +132,17 @@ Rendering as_marathon(const JobSpec& spec, const Options& options) {
       all_have_images && std::ranges::all_of(spec.kubernetes.volumes, is_on_host);
   auto notes = omissions(spec, mounts_all ? Strings{"kubernetes.volumes"} : Strings());
   if (!all_have_images) notes.emplace_back("a task with no image runs on the Mesos agent itself");
-  if (spec.model_dir.starts_with('/')) {
+  if (!local_path_of(spec.model_dir).empty()) {
     notes.push_back(
         format("model_dir: {} must be on a disk that every Mesos agent mounts", spec.model_dir));
+  } else if (lacks_group_key(spec)) {
+    notes.emplace_back(
+        "if the program uses treadle.distributed, it needs a key: add --set "
+        "vars.TREADLE_GROUP_KEY=$(openssl rand -hex 32), and keep the output private");
   }
-  notes.push_back(
-      format("Marathon starts a task again whenever it ends, even with success: after "
-             "training, send DELETE /v2/groups/{}",
-             name));
+  if (!spec.open_ports) notes.emplace_back("any host can reach the tasks' ports");
+  notes.push_back(format(
+      "a task that has succeeded waits idle: after training, send DELETE /v2/groups/{}", name));
   return {dump_json({{"id", "/" + name}, {"apps", apps}}, 2) + "\n", notes};
 }
 

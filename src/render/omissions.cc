@@ -39,7 +39,7 @@ Strings keys_beyond(const JobSpec& spec, const Strings& carried) {
 
 Strings omissions(const JobSpec& spec, Strings carried) {
   carried.insert(carried.end(), {"name", "command", "vars", "image", "model_dir", "cluster_flags",
-                                 "files", "environment", "timeouts.stop"});
+                                 "files", "environment", "timeouts.stop", "open_ports"});
   for (const char* key :
        {"instances", "memory", "vcores", "gpus", "role", "serve", "command", "vars", "image"}) {
     carried.push_back(format("tasks.*.{}", key));
@@ -56,9 +56,10 @@ Strings omissions(const JobSpec& spec, Strings carried) {
     notes.push_back(format("the image must hold the job's {}; '--as dockerfile' gives a recipe",
                            join(unshipped, " and ")));
   }
-  if (spec.model_dir.empty() && !spec.container.has_own_files) {
-    notes.emplace_back("the job has no model_dir, so TREADLE_MODEL_DIR is not set");
-  } else if (is_on_known_server(spec.model_dir)) {
+  if (!spec.container.has_own_files && !spec.outputs) {
+    notes.emplace_back("no outputs are stored: a task must save under $TREADLE_MODEL_DIR");
+  }
+  if (is_on_known_server(spec.model_dir)) {
     notes.push_back(format("model_dir: Treadle's {}:// plugin is not there, so the image needs one",
                            spec.model_dir.substr(0, spec.model_dir.find(':'))));
   }

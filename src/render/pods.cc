@@ -6,9 +6,11 @@
 #include "backend_api/pod_template.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "pack/trees/paths.h"
+#include "base/shell_quote.h"
+#include "fs/file_system.h"
 #include "render/fixed_cluster.h"
 #include "render/omissions.h"
+#include "render/yaml.h"
 
 namespace treadle::render {
 namespace {
@@ -41,12 +43,32 @@ void tidy_resources(Json& resources) {
   }
 }
 
-bool is_on_a_volume(const JobSpec& spec, const TaskGroup& group) {
-  auto pod = task_pod_template(spec, group);
-  return std::ranges::any_of(pod["spec"]["containers"][0]["volumeMounts"], [&](const Json& mount) {
-    const auto path = fs::path(mount.value("mountPath", "")).relative_path();
-    return pack::is_within(spec.model_dir.substr(1), pack::normal_name(path));
-  });
+void check_model_is_kept(const JobSpec& spec, const Json& pod) {
+  const auto folder = local_path_of(spec.model_dir);
+  if (spec.model_dir.empty() || folder.empty()) return;
+  if (const auto danger = storage_of(pod, folder).danger; !danger.empty()) {
+    throw bad_request(
+        format("{}: {} would not keep a model: {}", spec.where("model_dir"), folder, danger),
+        "use a URL, or a folder of a volume that kubernetes.volumes mounts");
+  }
+}
+
+std::string group_key_secret(const JobSpec& spec) { return job_label(spec) + "-group-key"; }
+
+std::string group_key_advice(const JobSpec& spec) {
+  const auto& name_space = spec.kubernetes.name_space;
+  return format(
+      "if the program uses treadle.distributed, first make its key: openssl rand -hex 32 | "
+      "kubectl create secret generic {} --from-file=key=/dev/stdin{}",
+      group_key_secret(spec), name_space.empty() ? "" : " --namespace=" + shell_quote(name_space));
+}
+
+// The Secret is optional, since a program that forms no group needs none.
+void refer_to_group_key(const JobSpec& spec, Json& variables) {
+  const auto is_key = [](const Json& entry) { return entry.at("name") == kGroupKeyVariable; };
+  if (std::ranges::any_of(variables, is_key)) return;
+  const Json secret = {{"name", group_key_secret(spec)}, {"key", "key"}, {"optional", true}};
+  variables.push_back({{"name", kGroupKeyVariable}, {"valueFrom", {{"secretKeyRef", secret}}}});
 }
 
 }  // namespace
@@ -90,16 +112,42 @@ Json launching_pod(const JobSpec& spec, const TaskGroup& group, const Json& laun
     container.erase("command");
   }
   container["env"] = merged_variables(spec, group, launch["env"], container["env"]);
+  if (Task{&group}.trains()) {
+    check_model_is_kept(spec, pod);
+    if (lacks_group_key(spec)) refer_to_group_key(spec, container["env"]);
+  }
   tidy_resources(container["resources"]);
   const Json ours = {{"name", port_name}, {"containerPort", port}};
   merge_manifest(container["ports"], Json::array({ours}));
   pod["spec"].emplace("terminationGracePeriodSeconds", whole_seconds(spec.timeouts.stop));
-  if (pod["metadata"].empty()) pod.erase("metadata");
+  pod["metadata"]["labels"][kInstanceLabel] = job_label(spec);
   return pod;
 } catch (const Json::exception& error) {
   throw bad_request(format("{}: the pod template is not a pod's: {}",
                            spec.where("tasks." + group.name), error.what()),
                     "compare it with 'kubectl explain pod.spec --recursive'");
+}
+
+std::string group_key_comment(const JobSpec& spec) {
+  if (!lacks_group_key(spec)) return "";
+  // A line break in a name would end the comment.
+  const auto advice = group_key_advice(spec);
+  const bool is_plain =
+      std::ranges::all_of(advice, [](char each) { return each >= ' ' && each <= '~'; });
+  return is_plain ? format("# {}\n", advice) : "";
+}
+
+std::string network_policy(const JobSpec& spec) {
+  if (spec.open_ports) return "";
+  const Json own = {{"matchLabels", {{kInstanceLabel, job_label(spec)}}}};
+  const Json rule = {{"from", Json::array({{{"podSelector", own}}})}};
+  return "---\n" + to_yaml({{"apiVersion", "networking.k8s.io/v1"},
+                            {"kind", "NetworkPolicy"},
+                            {"metadata", object_metadata(spec, job_label(spec))},
+                            {"spec",
+                             {{"podSelector", own},
+                              {"policyTypes", Strings{"Ingress"}},
+                              {"ingress", Json::array({rule})}}}});
 }
 
 Strings pod_omissions(const JobSpec& spec, Strings carried) {
@@ -114,12 +162,7 @@ Strings pod_omissions(const JobSpec& spec, Strings carried) {
   if (spec.restart == RestartScope::gang && spec.max_restarts > 0 && spec.tasks().size() > 1) {
     notes.emplace_back("max_restarts: a task that fails restarts alone, not with its gang");
   }
-  if (spec.model_dir.starts_with('/') && !is_on_a_volume(spec, spec.groups[0])) {
-    notes.push_back(
-        format("model_dir: {} is on no volume, so the model goes with its pod; mount "
-               "one under kubernetes.volumes",
-               spec.model_dir));
-  }
+  if (lacks_group_key(spec)) notes.push_back(group_key_advice(spec));
   return notes;
 }
 

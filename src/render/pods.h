@@ -7,6 +7,8 @@
 namespace treadle::render {
 
 inline constexpr int kPodPort = 2222;
+/// Has the job's name, on each of its pods.
+inline constexpr auto kInstanceLabel = "app.kubernetes.io/instance";
 
 /// `name`, and the namespace if the job has one.
 Json object_metadata(const JobSpec& spec, const std::string& name);
@@ -17,6 +19,13 @@ Json container_launch(const JobSpec& spec, const TaskGroup& group, const Launch&
 /// A PodTemplateSpec that runs what `container_launch` gave, and declares its port.
 Json launching_pod(const JobSpec& spec, const TaskGroup& group, const Json& launch,
                    const std::string& port_name, int port);
+
+/// A YAML comment with the command that makes the Secret of the workers' group, if they need one.
+std::string group_key_comment(const JobSpec& spec);
+
+/// A YAML document, from its `---` on, that admits only the job's pods to them. Empty with
+/// `open_ports`.
+std::string network_policy(const JobSpec& spec);
 
 /// As `omissions`, with what a pod carries.
 Strings pod_omissions(const JobSpec& spec, Strings carried);

@@ -112,10 +112,12 @@ Rendering as_tfjob(const JobSpec& original, const Options& options) {
   if (cluster.tasks().size() == 1)
     notes.emplace_back("the operator gives a lone task no TF_CONFIG");
 
-  Rendering result{to_yaml({{"apiVersion", "kubeflow.org/v1"},
-                            {"kind", "TFJob"},
-                            {"metadata", object_metadata(spec, name)},
-                            {"spec", job}}),
+  Rendering result{group_key_comment(spec) +
+                       to_yaml({{"apiVersion", "kubeflow.org/v1"},
+                                {"kind", "TFJob"},
+                                {"metadata", object_metadata(spec, name)},
+                                {"spec", job}}) +
+                       network_policy(spec),
                    pod_omissions(original, {"success"})};
   result.notes.insert(result.notes.end(), notes.begin(), notes.end());
   return result;

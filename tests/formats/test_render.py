@@ -26,10 +26,15 @@ FULL_JOB = {
         "tensorboard": {},
     },
     "max_restarts": 2,
+    "outputs": ["*.keras"],
     "timeouts": {"stall": "5m", "job": "1h", "stop": 20},
     "yarn": {"queue": "ml"},
     "kubernetes": {"namespace": "ml", "volumes": [{"host_path": "/shared"}], "store": "other"},
 }
+
+
+def of_kind(kind, text):
+    return [each for each in yaml.safe_load_all(text) if each["kind"] == kind]
 
 
 def container_of(spec):
@@ -43,16 +48,17 @@ def test_output_is_stable_and_omissions_are_named(cli, form):
     assert first.stdout == second.stdout
     assert str(cli.folder) not in first.stdout
     if form == "dockerfile":
-        named = "kubernetes, max_restarts, model_dir, tasks, timeouts, yarn"
+        named = "kubernetes, max_restarts, model_dir, outputs, tasks, timeouts, yarn"
     else:
-        named = r"kubernetes.store, .*tasks.worker.node_label, .*timeouts.stall, yarn"
+        named = r"kubernetes.store, .*outputs, .*tasks.worker.node_label, .*timeouts.stall, yarn"
     assert re.search(named, first.stderr)
 
 
 def test_rendered_tasks_see_what_supervised_ones_do(cli):
     job = {"name": "a", "image": "i", "command": ["env"], "model_dir": str(cli.shared)}
     job |= {"tasks": {"chief": 1, "worker": 2, "ps": 1}, "success": "all", "environment": "none"}
-    service, *jobs = yaml.safe_load_all(render(cli, job, "kubernetes").stdout)
+    job["kubernetes"] = {"volumes": [{"host_path": str(cli.shared)}]}
+    service, _, *jobs = yaml.safe_load_all(render(cli, job, "kubernetes").stdout)
     apps = json.loads(render(cli, job, "marathon").stdout)["apps"]
     output = cli("run", "job.json", env={"TREADLE_HOME": str(cli.shared / "home")}).stdout
     supervised = dict(re.findall(r"^worker:1 *\| (\w+)=(.*)", output, re.M))
@@ -69,7 +75,9 @@ def test_rendered_tasks_see_what_supervised_ones_do(cli):
 
     differing = {"TREADLE_JOB_ID": "a", "TREADLE_BACKUP_ID": "a"}
     differing |= {"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "1"}  # each has a host of its own
-    for rendered in (container_of(jobs[2]["spec"])["env"], apps[2]["env"]):
+    in_pod = container_of(jobs[2]["spec"])["env"]
+    del in_pod["TREADLE_GROUP_KEY"]
+    for rendered in (in_pod, apps[2]["env"]):
         assert placeless(rendered) == placeless(supervised) | differing
     assert service["spec"]["clusterIP"] == "None"
 
@@ -77,8 +85,8 @@ def test_rendered_tasks_see_what_supervised_ones_do(cli):
 def test_a_pod_templates_hash_seed_is_kept(cli):
     own = {"env": [{"name": "PYTHONHASHSEED", "value": "7"}]}
     tasks = {"chief": {"pod_template": {"spec": {"containers": [own]}}}, "worker": 1}
-    job = {"image": "i", "command": "true", "tasks": tasks}
-    _, *jobs = yaml.safe_load_all(render(cli, job, "kubernetes").stdout)
+    job = {"image": "i", "command": "true", "tasks": tasks, "model_dir": "gs://b/m"}
+    jobs = of_kind("Job", render(cli, job, "kubernetes").stdout)
     assert [container_of(each["spec"])["env"]["PYTHONHASHSEED"] for each in jobs] == ["7", "0"]
 
 
@@ -95,14 +103,30 @@ def test_plain_manifests(cli):
     assert container["env"]["PS_HOSTS"] == "my-digits-ps-0.my-digits:5000"
     assert [container["env"][name] for name in ("ON", "TIME", "BIG")] == ["on", "1:30", "1e3"]
     assert "nothing stops ps or tensorboard" in done.stderr
-    assert "on no volume" not in done.stderr
-    assert "on no volume" in render(cli, {**FULL_JOB, "model_dir": "/sharedx"}, "kubernetes").stderr
+
+
+@pytest.mark.parametrize("form", ["kubernetes", "tfjob"])
+def test_only_the_jobs_own_pods_reach_its_ports_and_join_its_group(cli, form):
+    done = render(cli, {**FULL_JOB, "tasks": {"worker": 2}}, form)
+    (policy,) = of_kind("NetworkPolicy", done.stdout)
+    own = policy["spec"]["podSelector"]
+    assert policy["spec"]["ingress"] == [{"from": [{"podSelector": own}]}]
+    specs = [job["spec"] for job in of_kind("Job", done.stdout)]
+    specs += [job["spec"]["tfReplicaSpecs"]["Worker"] for job in of_kind("TFJob", done.stdout)]
+    assert own["matchLabels"].items() <= specs[0]["template"]["metadata"]["labels"].items()
+    secret = container_of(specs[0])["env"]["TREADLE_GROUP_KEY"]["valueFrom"]["secretKeyRef"]
+    command = f"generic {secret['name']} --from-file={secret['key']}=/dev/stdin --namespace=ml"
+    assert command in done.stderr
+    assert command in done.stdout.splitlines()[0]
+
+    done = render(cli, {**FULL_JOB, "tasks": {"worker": 1}, "open_ports": True}, form)
+    assert not re.search("NetworkPolicy|group-key|open_ports", done.stdout + done.stderr)
 
 
 def test_a_tfjob_and_the_way_back(cli):
     job = {**FULL_JOB, "tasks": {"worker": 2, "ps": 1}, "cluster_flags": True, "success": "all"}
     text = render(cli, job, "tfjob").stdout
-    spec = yaml.safe_load(text)["spec"]
+    spec = of_kind("TFJob", text)[0]["spec"]
     assert spec["successPolicy"] == "AllWorkers"
     policy = {"activeDeadlineSeconds": 3600, "backoffLimit": 3, "cleanPodPolicy": "Running"}
     assert spec["runPolicy"] == policy
@@ -115,7 +139,7 @@ def test_a_tfjob_and_the_way_back(cli):
     assert "TF_CONFIG" not in worker["env"]
 
     plain = cli("render", "-", "--as", "kubernetes", input=text).stdout
-    again = container_of(list(yaml.safe_load_all(plain))[2]["spec"])
+    again = container_of(of_kind("Job", plain)[1]["spec"])
     assert (again["command"], again["resources"]) == (worker["command"], worker["resources"])
     assert again["env"]["PS_HOSTS"] == "my-digits-ps-0.my-digits:2222"
     assert again["env"]["AWKWARD"] == worker["env"]["AWKWARD"]
@@ -129,15 +153,12 @@ def test_a_tfjob_and_the_way_back(cli):
 
 
 def test_a_marathon_group(cli):
-    echo = [sys.executable, "-c", "import json, sys; print(json.dumps(sys.argv[1:]))"]
-    job = {**FULL_JOB, "command": echo + FULL_JOB["command"]}
-    group = json.loads(render(cli, job, "marathon", "--domain", "m.example").stdout)
+    group = json.loads(render(cli, FULL_JOB, "marathon", "--domain", "m.example").stdout)
     apps = {app["id"].removeprefix("/my-digits/"): app for app in group["apps"]}
     worker = apps["worker-1"]
     assert (worker["cpus"], worker["mem"], worker["gpus"]) == (3, 4096, 1)
     assert worker["env"]["WORKER_HOSTS"].endswith(",worker-1-my-digits.m.example:31002")
     assert worker["portDefinitions"][0]["port"] == 31002
-    assert json.loads(subprocess.check_output(worker["cmd"], shell=True)) == FULL_JOB["command"]
     assert "--logdir /shared/model --host 0.0.0.0 --port 31005" in apps["tensorboard-0"]["cmd"]
 
     if schema("Group.json"):
@@ -150,7 +171,8 @@ def test_a_marathon_group(cli):
             beside_it("Group.json").contents, registry=referencing.Registry(retrieve=beside_it)
         )
         validator.validate(group)
-        validator.validate(json.loads(render(cli, {"command": "true"}, "marathon").stdout))
+        least = {"command": "true", "model_dir": "gs://b/m"}
+        validator.validate(json.loads(render(cli, least, "marathon").stdout))
         assert not validator.is_valid({**group, "apps": [{**worker, "memory": 1}]})
 
 
@@ -188,7 +210,11 @@ def test_a_dockerfile_pins_what_is_installed(cli, monkeypatch):
         ({"name": "数字"}, ["marathon"], "--set name="),
         ({"vars": {"A": "\udcff"}}, ["kubernetes"], "not UTF-8"),
         ({"tasks": {"worker": 4000}}, ["marathon"], "fewer tasks"),
-        ({"tasks": {"worker": 1, "tensorboard": 1}}, ["marathon"], "set model_dir"),
+        ({"model_dir": None}, ["marathon"], "--set model_dir="),
+        ({"model_dir": None}, ["kubernetes"], "--set model_dir="),
+        ({"model_dir": "/m"}, ["tfjob"], "lose it at the end"),
+        ({**FULL_JOB, "model_dir": "/sharedx"}, ["kubernetes"], "lose it at the end"),
+        ({**FULL_JOB, "model_dir": "file:///shared/../m"}, ["kubernetes"], "lose it at the end"),
         ({"tasks": {"worker": 1, "b": {"role": "worker"}}}, ["tfjob"], "one template"),
         ({"tasks": {"a": {"role": "worker"}, "A": {"role": "ps"}}}, ["marathon"], "two tasks"),
         ({"image": "i\nRUN reboot"}, ["dockerfile"], "not the name of an image"),
@@ -201,6 +227,7 @@ def test_a_dockerfile_pins_what_is_installed(cli, monkeypatch):
 )
 def test_what_cannot_be_expressed_is_refused(cli, monkeypatch, changes, words, message):
     monkeypatch.delenv("TREADLE_IMAGE", raising=False)
-    done = render(cli, {"name": "a", "command": "true", "image": "i", **changes}, *words, code=2)
+    job = {"name": "a", "command": "true", "image": "i", "model_dir": "gs://b/m", **changes}
+    done = render(cli, job, *words, code=2)
     assert message in done.stderr
     assert done.stdout == ""

@@ -1,13 +1,15 @@
 """Rendered jobs, on what they were rendered for."""
 
+import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 import zipfile
 
 import pytest
-from support.cli import ROOT, wait_for
+from support.cli import BIN, ROOT, wait_for
 from support.formats import (
     AWKWARD,
     PYTHON_FOLDERS,
@@ -21,30 +23,39 @@ from support.formats import (
 
 pytestmark = pytest.mark.kubernetes
 
+GROUP = "from treadle import distributed; print('a group of', distributed.all_reduce(1))"
+
 
 def volumes(*folders):
     return {"volumes": [{"host_path": str(path), "read_only": True} for path in folders]}
 
 
 def test_plain_manifests_train(cli):
-    script = 'printf "<%s>\\n" "$1" "$AWKWARD" && exec "$2" "$3"'
+    script = 'printf "<%s>\\n" "$1" "$AWKWARD" && "$2" -c "$4" && exec "$2" "$3"'
+    libraries = BIN.parent / "lib"
+    with_treadle = {"PYTHONPATH": str(ROOT / "python"), "TREADLE_LIBRARIES": str(libraries)}
     job = {
         "name": "plain",
-        "command": ["sh", "-c", script, "sh", AWKWARD, sys.executable, str(TRAIN)],
+        "command": ["sh", "-c", script, "sh", AWKWARD, sys.executable, str(TRAIN), GROUP],
         "tasks": {"worker": {"instances": 2}},
-        "vars": {**QUIET_TENSORFLOW, "AWKWARD": AWKWARD},
-        "kubernetes": volumes(*PYTHON_FOLDERS, TRAIN.parent),
+        "vars": {**QUIET_TENSORFLOW, "AWKWARD": AWKWARD, **with_treadle},
+        "model_dir": str(cli.shared),
+        "kubernetes": volumes(*PYTHON_FOLDERS, TRAIN.parent, ROOT / "python", libraries),
     }
+    job["kubernetes"]["volumes"].append({"host_path": str(cli.shared)})
     manifests = render(cli, job, "kubernetes").stdout
+    tool("sh", "-c", manifests.splitlines()[0].partition("make its key: ")[2])
     tool("kubectl", "apply", "-f", "-", stdin=manifests)
     try:
         for index in range(2):
             log = output_of_job(f"plain-worker-{index}")
             assert log.count(f"<{AWKWARD}>\n") == 2
+            assert "a group of 2" in log
             assert "worker learnt 3.00" in log
         assert "created" not in tool("kubectl", "apply", "-f", "-", stdin=manifests)
     finally:
         tool("kubectl", "delete", "-f", "-", stdin=manifests)
+        tool("kubectl", "delete", "secret", "plain-group-key")
 
 
 def test_the_api_server_accepts_every_kind_of_task(cli):
@@ -63,18 +74,18 @@ def test_the_api_server_accepts_every_kind_of_task(cli):
     }
     job["tasks"] |= {"evaluator": 1, "tensorboard": 1}
     check = ["kubectl", "create", "--dry-run=server", "--validate=strict", "-f", "-"]
-    assert tool(*check, stdin=render(cli, job, "kubernetes").stdout).count("created") == 7
+    assert tool(*check, stdin=render(cli, job, "kubernetes").stdout).count("created") == 8
     tfjob = render(cli, job, "tfjob").stdout
     by_exit_code = tfjob.replace("OnFailure", "ExitCode")
     plain = cli("render", "-", "--as", "kubernetes", input=by_exit_code).stdout
-    assert tool(*check, stdin=plain).count("created") == 6
+    assert tool(*check, stdin=plain).count("created") == 7
 
     if definition := schema("kubeflow.org_tfjobs.yaml"):
         tool("kubectl", "apply", "--server-side", "-f", definition)
         # `kubectl wait` fails if it looks before the definition has any conditions.
         status = ["kubectl", "get", "-f", definition, "-o", "jsonpath={.status}"]
         wait_for(lambda: "InitialNamesAccepted" in tool(*status), "TFJobs to be served")
-        stored = json.loads(tool(*check, "-o", "json", stdin=tfjob))
+        stored = json.loads(tool(*check, "-o", "json", stdin=tfjob.split("\n---\n")[0]))
         assert set(stored["spec"]["tfReplicaSpecs"]) == {"Chief", "Worker", "PS", "Evaluator"}
 
 
@@ -84,6 +95,7 @@ def test_marathons_commands_train_under_its_host_names(cli):
         "command": ["python3", str(TRAIN)],
         "tasks": {"worker": 1, "ps": {"serve": True}},
         "vars": QUIET_TENSORFLOW,
+        "model_dir": str(cli.shared),
     }
     apps = json.loads(render(cli, job, "marathon").stdout)["apps"]
     # As Mesos-DNS names them: the parts of an app's id, last first.
@@ -104,16 +116,19 @@ def test_marathons_commands_train_under_its_host_names(cli):
             [*with_hosts, "/bin/sh", "-c", app["cmd"]],
             env={"PATH": path, **app["env"]},
             stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             text=True,
+            start_new_session=True,
         )
         for app in apps
     )
     try:
-        assert "worker learnt 3.00" in worker.communicate(timeout=400)[0]
-        assert (worker.returncode, ps.poll()) == (0, None)
+        said = itertools.takewhile(lambda line: "has succeeded" not in line, worker.stdout)
+        assert "worker learnt 3.00" in "".join(said)
+        assert (worker.poll(), ps.poll()) == (None, None)
     finally:
         for process in (worker, ps):
-            process.kill()
+            os.killpg(process.pid, signal.SIGKILL)
             process.communicate()
 
 

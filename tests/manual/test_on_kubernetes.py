@@ -59,7 +59,7 @@ def test_rendered_manifests(k8s, code):
 
 @pytest.fixture
 def with_tfjob(k8s):
-    k8s.sh("treadle render job.yaml --as tfjob > tfjob.yaml")
+    k8s.sh("treadle render job.yaml --as tfjob --set model_dir=gs://me/digits > tfjob.yaml")
     return k8s
 
 
