@@ -1,6 +1,7 @@
 #include "base/crc32c.h"
 
 #include <array>
+#include <boost/crc.hpp>
 
 #include "base/binary.h"
 
@@ -14,28 +15,8 @@
 namespace treadle {
 namespace {
 
-using Table = std::array<std::uint32_t, 256>;
-
-/// Table n advances a byte's remainder past n more bytes.
-constexpr auto kTables = [] {
-  std::array<Table, 8> tables{};
-  for (std::uint32_t byte = 0; byte < 256; ++byte) {
-    auto crc = byte;
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * 0x82f63b78U);
-    tables[0][byte] = crc;
-  }
-  for (std::size_t n = 1; n < 8; ++n) {
-    for (std::size_t byte = 0; byte < 256; ++byte) {
-      tables[n][byte] = (tables[n - 1][byte] >> 8) ^ tables[0][tables[n - 1][byte] & 0xff];
-    }
-  }
-  return tables;
-}();
-
-constexpr std::uint32_t add_byte(std::uint32_t crc, char byte) {
-  return (crc >> 8) ^ kTables[0][(crc ^ static_cast<unsigned char>(byte)) & 0xff];
-}
-
+// Debian has no static ISA-L, and its static CRC-32C libraries reach at most 40% of this speed on
+// long input. So the processor's instruction is used directly, and a library where there is none.
 #if defined(__x86_64__)
 
 /// Advances a remainder past a fixed number of zeros, which lets separate lanes be joined.
@@ -44,7 +25,7 @@ class Shift {
   constexpr explicit Shift(std::size_t zeros) {
     for (unsigned bit = 0; bit < 32; ++bit) {
       std::uint32_t crc = 1U << bit;
-      for (std::size_t n = 0; n < zeros; ++n) crc = add_byte(crc, 0);
+      for (std::size_t n = 0; n < 8 * zeros; ++n) crc = (crc >> 1) ^ ((crc & 1) * 0x82f63b78U);
       for (unsigned byte = 0; byte < 256; ++byte) {
         if ((byte >> (bit % 8) & 1) != 0) tables_[bit / 8][byte] ^= crc;
       }
@@ -57,7 +38,7 @@ class Shift {
   }
 
  private:
-  std::array<Table, 4> tables_{};
+  std::array<std::array<std::uint32_t, 256>, 4> tables_{};
 };
 
 // The instruction takes three cycles, and one can start in each: three lanes keep it busy.
@@ -103,15 +84,9 @@ template <std::size_t kLane>
 }  // namespace
 
 std::uint32_t portable_crc32c(std::string_view bytes) {
-  std::uint32_t crc = 0xffffffff;
-  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
-    const auto word = load<std::uint64_t>(&bytes[0]) ^ crc;
-    crc = 0;
-#pragma GCC unroll 8
-    for (std::size_t n = 0; n < 8; ++n) crc ^= kTables[7 - n][word >> (8 * n) & 0xff];
-  }
-  for (const char byte : bytes) crc = add_byte(crc, byte);
-  return ~crc;
+  boost::crc_optimal<32, 0x1edc6f41, 0xffffffff, 0xffffffff, true, true> crc;
+  crc.process_bytes(bytes.data(), bytes.size());
+  return crc.checksum();
 }
 
 std::uint32_t crc32c(std::string_view bytes) {

@@ -1,1 +1,1 @@
-treadle_library(job USES treadle_net)
+treadle_library(job USES treadle_net dep::protozero)

@@ -1,8 +1,8 @@
 #include "treadle/cluster_spec.h"
 
 #include <algorithm>
+#include <protozero/pbf_writer.hpp>
 
-#include "base/binary.h"
 #include "base/error.h"
 #include "base/host.h"
 #include "base/json.h"
@@ -58,15 +58,6 @@ ClusterSpec read_cluster(const Json& cluster) {
     jobs[job] = read_tasks(job, tasks);
   }
   return ClusterSpec(std::move(jobs));
-}
-
-// ClusterDef has three messages of two fields each, which is less to write than to generate.
-std::string number_field(std::size_t field, int value) {
-  return protobuf_varint(field << 3) + protobuf_varint(static_cast<std::size_t>(value));
-}
-
-std::string bytes_field(std::size_t field, const std::string& value) {
-  return protobuf_varint(field << 3 | 2) + protobuf_varint(value.size()) + value;
 }
 
 /// Empty for a name that says nothing of its role.
@@ -279,12 +270,15 @@ std::string ClusterSpec::to_json() const {
 
 std::string ClusterSpec::as_cluster_def() const {
   std::string cluster;
+  protozero::pbf_writer cluster_def(cluster);
   for (const auto& [job, tasks] : jobs_) {
-    auto job_def = bytes_field(1, job);
+    protozero::pbf_writer job_def(cluster_def, 1);
+    job_def.add_string(1, job);
     for (const auto& [index, address] : tasks) {
-      job_def += bytes_field(2, number_field(1, index) + bytes_field(2, address));
+      protozero::pbf_writer task(job_def, 2);
+      task.add_int32(1, index);
+      task.add_string(2, address);
     }
-    cluster += bytes_field(1, job_def);
   }
   return cluster;
 }

@@ -71,14 +71,16 @@ class Column {
     if (size < 4 || size > 128) return false;
     const auto head = load<std::uint32_t>(&message[0]);
     const auto is_only = [&](Kind kind) {
-      return head == (Wire::delimited(static_cast<unsigned>(kind)) | (size - 2) << 8 |
-                      Wire::delimited(1) << 16 | (size - 4) << 24);
+      return head == (delimited(static_cast<unsigned>(kind)) | (size - 2) << 8 |
+                      delimited(1) << 16 | (size - 4) << 24);
     };
     message.remove_prefix(4);
     if (field_.type == Type::int64 && is_only(Kind::integers) && !message.empty()) {
-      Wire wire(message);
-      const auto value = wire.varint();
-      if (wire.more()) return false;
+      // With these, the integer ends in time, and protozero has nothing to throw.
+      if (message.size() > 9 || static_cast<signed char>(message.back()) < 0) return false;
+      const char* at = message.data();
+      const auto value = protozero::decode_varint(&at, message.end());
+      if (at != message.end()) return false;
       add_number(value);
     } else if (field_.type == Type::float32 && is_only(Kind::floats) && size == 8) {
       add_number(load<std::uint32_t>(&message[0]));

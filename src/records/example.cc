@@ -7,40 +7,23 @@ void throw_malformed() {
               "read such records as bytes: treadle.records.read, or recordType ByteArray in Spark");
 }
 
-const char* Wire::after_value(std::string_view rest, std::uint64_t tag) {
-  if (tag >> 3 == 0) throw_malformed();
-  Wire wire(rest);
-  switch (tag & 7) {
-    case 0:
-      wire.varint();
-      break;
-    case 1:
-      wire.take(8);
-      break;
-    case 2:
-      wire.bytes();
-      break;
-    case 5:
-      wire.take(4);
-      break;
-    default:
-      throw_malformed();
-  }
-  return wire.at_;
+MapEntry read_any_entry(std::string_view entry) {
+  MapEntry found;
+  read_fields(entry, [&](FieldReader& field) {
+    const auto tag = field.tag_and_type();
+    if (tag != delimited(1) && tag != delimited(2)) return field.skip();
+    (tag == delimited(1) ? found.name : found.value) = bytes_at(field);
+  });
+  return found;
 }
 
-void Feature::merge(std::string_view message) {
-  for (Wire wire(message); wire.more();) {
-    const auto tag = wire.varint();
-    const auto kind = kind_of(tag);
-    if (kind == Kind::none) {
-      wire.skip(tag);
-      continue;
-    }
-    if (std::exchange(kind_, kind) != kind) merged_.set_size(0);
-    merged_.append(wire.bytes());
+void Feature::join(std::string_view list) {
+  if (list_.data() != joined_.data()) {
+    joined_.set_size(0);
+    joined_.append(list_);
   }
-  list_ = merged_.view();
+  joined_.append(list);
+  list_ = joined_.view();
 }
 
 std::string_view name_of(Kind kind) {

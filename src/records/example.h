@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <protozero/pbf_reader.hpp>
 #include <stdexcept>
 #include <string_view>
 
@@ -22,66 +23,36 @@ enum class Kind : std::uint8_t { none, bytes, floats, integers };
 
 [[noreturn]] void throw_malformed();
 
-/// A cursor over a protobuf message.
-class Wire {
- public:
-  static constexpr std::uint64_t delimited(unsigned field) { return field << 3 | 2; }
+using FieldReader = protozero::pbf_reader;
 
-  explicit Wire(std::string_view bytes) : at_(bytes.begin()), end_(bytes.end()) {}
+/// What `FieldReader::tag_and_type` gives for a field of bytes, a message or a packed list.
+constexpr std::uint32_t delimited(unsigned field) {
+  return protozero::tag_and_type(field, protozero::pbf_wire_type::length_delimited);
+}
 
-  bool more() const { return at_ != end_; }
-  std::string_view rest() const { return {at_, end_}; }
+[[gnu::always_inline]] inline std::string_view bytes_at(FieldReader& field) {
+  const auto view = field.get_view();
+  return {view.data(), view.size()};
+}
 
-  [[gnu::always_inline]] std::uint64_t varint() {
-    if (more() && static_cast<signed char>(*at_) >= 0) [[likely]] {
-      return static_cast<unsigned char>(*at_++);
-    }
-    std::uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64 && more(); shift += 7) {
-      const std::uint64_t byte = static_cast<unsigned char>(*at_++);
-      value |= (byte & 0x7f) << shift;
-      if (byte < 0x80) return value;
-    }
+/// Calls `take` with a reader at each field, whose value it must read or skip. GCC inlines `take`
+/// only if told to, and decoding is a tenth slower without that.
+template <typename Take>
+[[gnu::always_inline]] inline void read_fields(std::string_view message, Take&& take) {
+  try {
+    for (FieldReader field(message.data(), message.size()); field.next();) take(field);
+  } catch (const protozero::exception&) {
     throw_malformed();
   }
-
-  [[gnu::always_inline]] std::string_view take(std::uint64_t size) {
-    if (size > static_cast<std::uint64_t>(end_ - at_)) throw_malformed();
-    at_ += size;
-    return {at_ - size, size};
-  }
-
-  [[gnu::always_inline]] std::string_view bytes() { return take(varint()); }
-
-  /// Moves past a tag of one byte, if it comes next.
-  [[gnu::always_inline]] bool take_tag(std::uint64_t tag) {
-    if (!more() || static_cast<unsigned char>(*at_) != tag) return false;
-    ++at_;
-    return true;
-  }
-
-  /// Passes over the value of a field that we do not know.
-  [[gnu::always_inline]] void skip(std::uint64_t tag) { at_ = after_value(rest(), tag); }
-
- private:
-  static const char* after_value(std::string_view rest, std::uint64_t tag);
-
-  const char* at_;
-  const char* end_;
-};
+}
 
 /// Calls `visit` with each value of a length-delimited field.
 template <typename Visit>
-[[gnu::always_inline]] inline void each_field(std::string_view message, unsigned field,
+[[gnu::always_inline]] inline void each_field(std::string_view message, unsigned number,
                                               Visit&& visit) {
-  for (Wire wire(message); wire.more();) {
-    const auto tag = wire.varint();
-    if (tag == Wire::delimited(field)) [[likely]] {
-      visit(wire.bytes());
-    } else {
-      wire.skip(tag);
-    }
-  }
+  read_fields(message, [&](FieldReader& field) __attribute__((always_inline)) {
+    field.tag_and_type() == delimited(number) ? visit(bytes_at(field)) : field.skip();
+  });
 }
 
 /// In a list of Examples, as TF-Ranking writes, a name and its value lie where a name would be.
@@ -91,35 +62,43 @@ inline bool is_a_whole_feature(std::string_view name) {
   return value_at < name.size() && name[value_at] == '\x12';
 }
 
+struct MapEntry {
+  std::string_view name;
+  std::string_view value;
+};
+
+MapEntry read_any_entry(std::string_view entry);
+
+/// Most entries are a short name and then a short value. With a reader for each of those too,
+/// decoding takes a quarter longer.
+[[gnu::always_inline]] inline MapEntry read_entry(std::string_view entry) {
+  const auto byte = [&](std::size_t at) -> std::size_t {
+    return static_cast<unsigned char>(entry[at]);
+  };
+  if (entry.size() >= 4 && entry.size() < 128 && byte(0) == delimited(1)) [[likely]] {
+    const auto value_at = byte(1) + 4;
+    if (value_at <= entry.size() && byte(value_at - 2) == delimited(2) &&
+        byte(value_at - 1) == entry.size() - value_at) [[likely]] {
+      return {{entry.data() + 2, byte(1)}, {entry.data() + value_at, entry.size() - value_at}};
+    }
+  }
+  return read_any_entry(entry);
+}
+
 /// Calls `visit(name, value, is_sequence)`. The value is a Feature, or in a sequence a FeatureList.
 /// Where a name comes twice, the later counts.
 template <typename Visit>
-void each_feature(std::string_view record, Visit&& visit) {
-  for (Wire wire(record); wire.more();) {
-    const auto tag = wire.varint();
+[[gnu::flatten]] void each_feature(std::string_view record, Visit&& visit) {
+  read_fields(record, [&](FieldReader& part) __attribute__((always_inline)) {
+    const auto tag = part.tag_and_type();
     // Other messages would pass for empty Examples if unknown fields were allowed here.
-    if (tag != Wire::delimited(1) && tag != Wire::delimited(2)) throw_malformed();
-    each_field(wire.bytes(), 1, [&](std::string_view entry) {
-      std::string_view name;
-      std::string_view value;
-      Wire parts(entry);
-      // The usual order goes straight through, which the processor predicts far better.
-      if (parts.take_tag(Wire::delimited(1))) name = parts.bytes();
-      if (parts.take_tag(Wire::delimited(2))) value = parts.bytes();
-      while (parts.more()) {
-        const auto part = parts.varint();
-        if (part == Wire::delimited(1)) {
-          name = parts.bytes();
-        } else if (part == Wire::delimited(2)) {
-          value = parts.bytes();
-        } else {
-          parts.skip(part);
-        }
-      }
+    if (tag != delimited(1) && tag != delimited(2)) throw_malformed();
+    each_field(bytes_at(part), 1, [&](std::string_view entry) {
+      const auto [name, value] = read_entry(entry);
       if (is_a_whole_feature(name)) throw_malformed();
-      visit(name, value, tag == Wire::delimited(2));
+      visit(name, value, tag == delimited(2));
     });
-  }
+  });
 }
 
 /// Calls `visit` with each Feature message of a FeatureList.
@@ -132,14 +111,14 @@ void each_step(std::string_view feature_list, Visit&& visit) {
 class Feature {
  public:
   [[gnu::always_inline]] explicit Feature(std::string_view message) {
-    if (message.empty()) return;
-    Wire wire(message);
-    if (const auto kind = kind_of(wire.varint()); kind != Kind::none) [[likely]] {
-      kind_ = kind;
-      list_ = wire.bytes();
-      if (!wire.more()) return;
-    }
-    merge(message);
+    read_fields(message, [&](FieldReader& field) __attribute__((always_inline)) {
+      const auto number = field.tag();
+      if (number > 3 || field.tag_and_type() != delimited(number)) return field.skip();
+      if (const auto kind = static_cast<Kind>(number); std::exchange(kind_, kind) == kind) {
+        return join(bytes_at(field));
+      }
+      list_ = bytes_at(field);
+    });
   }
   Feature(const Feature&) = delete;
   Feature& operator=(const Feature&) = delete;
@@ -154,16 +133,19 @@ class Feature {
   /// Calls `visit` with runs of floats, as bytes.
   template <typename Visit>
   void each_float_run(Visit&& visit) const {
-    for (Wire wire(list_); wire.more();) {
-      const auto tag = wire.varint();
-      if (tag == Wire::delimited(1) || tag == (1 << 3 | 5)) {
-        const auto run = tag == Wire::delimited(1) ? wire.bytes() : wire.take(sizeof(float));
+    read_fields(list_, [&](FieldReader& field) __attribute__((always_inline)) {
+      if (field.tag_and_type() == delimited(1)) {
+        const auto run = bytes_at(field);
         if (run.size() % sizeof(float) != 0) throw_malformed();
         visit(run);
+      } else if (field.tag() == 1 && field.has_wire_type(protozero::pbf_wire_type::fixed32)) {
+        const char* value = field.data().data();
+        field.skip();
+        visit(std::string_view(value, sizeof(float)));
       } else {
-        wire.skip(tag);
+        field.skip();
       }
-    }
+    });
   }
 
   template <typename Visit>
@@ -175,29 +157,27 @@ class Feature {
 
   template <typename Visit>
   void each_integer(Visit&& visit) const {
-    for (Wire wire(list_); wire.more();) {
-      const auto tag = wire.varint();
-      if (tag == Wire::delimited(1)) {
-        for (Wire run(wire.bytes()); run.more();) visit(static_cast<std::int64_t>(run.varint()));
-      } else if (tag == 1 << 3) {
-        visit(static_cast<std::int64_t>(wire.varint()));
+    read_fields(list_, [&](FieldReader& field) __attribute__((always_inline)) {
+      if (field.tag_and_type() == delimited(1)) {
+        const auto run = bytes_at(field);
+        for (const char* at = run.data(); at != run.end();) {
+          visit(static_cast<std::int64_t>(protozero::decode_varint(&at, run.end())));
+        }
+      } else if (field.tag() == 1 && field.has_wire_type(protozero::pbf_wire_type::varint)) {
+        visit(field.get_int64());
       } else {
-        wire.skip(tag);
+        field.skip();
       }
-    }
+    });
   }
 
  private:
-  static Kind kind_of(std::uint64_t tag) {
-    const bool known = (tag & 7) == 2 && tag >> 3 <= 3;
-    return known ? static_cast<Kind>(tag >> 3) : Kind::none;
-  }
   /// Protobuf joins lists of one kind, and a list of another kind replaces them.
-  void merge(std::string_view message);
+  void join(std::string_view list);
 
   Kind kind_ = Kind::none;
   std::string_view list_;
-  Buffer merged_;
+  Buffer joined_;
 };
 
 /// "bytes", "floats" or "integers".

@@ -1,21 +1,22 @@
 #include "records/example_builder.h"
 
 #include <cmath>
+#include <protozero/varint.hpp>
 
 #include "base/format.h"
 
 namespace treadle::records {
 namespace {
 
+// The sizes are worked out first. A pbf_writer moves each nested message once it knows its size,
+// and takes over twice as long.
 void put_varint(Buffer& out, std::uint64_t value) {
-  char* at = out.room(10);
-  for (; value >= 0x80; value >>= 7) *at++ = static_cast<char>(value | 0x80);
-  *at++ = static_cast<char>(value);
-  out.set_size(at - out.data());
+  char* at = out.room(protozero::max_varint_length);
+  out.set_size(out.size() + protozero::add_varint_to_buffer(at, value));
 }
 
 void begin_field(Buffer& out, unsigned field, std::size_t size) {
-  out.push(static_cast<char>(Wire::delimited(field)));
+  out.push(static_cast<char>(delimited(field)));
   put_varint(out, size);
 }
 
@@ -25,7 +26,7 @@ void put_field(Buffer& out, unsigned field, std::string_view bytes) {
 }
 
 /// A field's size, with its tag and its length.
-std::size_t field_size(std::size_t size) { return 1 + (std::bit_width(size | 1) + 6) / 7 + size; }
+std::size_t field_size(std::size_t size) { return 1 + protozero::length_of_varint(size) + size; }
 
 void begin_entry(Buffer& map, std::string_view name, std::size_t value_size) {
   begin_field(map, 1, field_size(name.size()) + field_size(value_size));
