@@ -1,5 +1,6 @@
 #include "agent/report_reader.h"
 
+#include "base/python_json.h"
 #include "state/json_forms.h"
 
 namespace treadle {
@@ -11,22 +12,6 @@ std::string head_of(const std::string& text) { return text.substr(0, 4096); }
 
 std::string tail_of(const std::string& text) {
   return text.substr(text.size() - std::min<std::size_t>(text.size(), 65536));
-}
-
-// Python's json writes NaN and Infinity bare, which no other reader takes.
-std::string quote_odd_numbers(std::string_view line) {
-  std::string quoted;
-  for (bool in_string = false; !line.empty();) {
-    std::size_t length = in_string && line[0] == '\\' ? 2 : 1;
-    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (!in_string && line.starts_with(word)) length = word.size();
-    }
-    in_string ^= line[0] == '"';
-    const char* quote = length > 2 ? "\"" : "";
-    quoted.append(quote).append(line.substr(0, length)).append(quote);
-    line.remove_prefix(std::min(length, line.size()));
-  }
-  return quoted;
 }
 
 }  // namespace
@@ -63,7 +48,7 @@ void ReportParser::pass_over(std::string_view why, TaskReports& reports) {
 void ReportParser::take_line(std::string_view line, TaskReports& reports) try {
   auto& [news, progress, error, script_error, evaluates, member, gpus] = reports;
   if (trim(line).empty()) return;
-  const auto fields = parse_json(quote_odd_numbers(line), "a report");
+  const auto fields = parse_json(quote_non_finite(line), "a report");
   const auto text = [&](const char* key) {
     return fields.contains(key) && fields[key].is_string() ? fields[key].get<std::string>() : "";
   };

@@ -7,19 +7,19 @@
 namespace treadle {
 namespace {
 
-std::string encoding_of(std::string_view head) {
+std::string encoding_by_mark(std::string_view head, std::string_view name) {
   using namespace std::string_view_literals;
-  if (head.starts_with("\xff\xfe\0\0"sv)) return "UTF-32LE";
-  if (head.starts_with("\0\0\xfe\xff"sv)) return "UTF-32BE";
-  if (head.size() < 2) return "";
-  if (head.starts_with("\xff\xfe") || (head[0] != 0 && head[1] == 0)) return "UTF-16LE";
-  return head.starts_with("\xfe\xff") || (head[0] == 0 && head[1] != 0) ? "UTF-16BE" : "";
+  if (head.starts_with("\xff\xfe\0\0"sv) || head.starts_with("\0\0\xfe\xff"sv)) return "UTF-32";
+  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff")) return "UTF-16";
+  if (head.substr(0, 4).find('\0') == std::string_view::npos) return "";
+  throw bad_request(format("{} is not UTF-8 text, and has no byte-order mark", name),
+                    "save the file as UTF-8");
 }
 
 }  // namespace
 
-TextDecoder::TextDecoder(std::string encoding, std::string_view head)
-    : encoding_(encoding.empty() ? encoding_of(head) : std::move(encoding)) {
+TextDecoder::TextDecoder(std::string encoding, std::string_view head, std::string_view name)
+    : encoding_(encoding.empty() ? encoding_by_mark(head, name) : std::move(encoding)) {
   if (encoding_.empty()) return;
   auto* const converter = ::iconv_open("UTF-8", encoding_.c_str());
   if (reinterpret_cast<std::intptr_t>(converter) == -1) {
@@ -49,10 +49,9 @@ std::string_view without_byte_order_mark(std::string_view text) {
 }
 
 std::string decode_text(std::string_view bytes, std::string_view name) {
-  const TextDecoder decoder("", bytes);
+  const TextDecoder decoder("", bytes, name);
   std::string text;
-  // One byte may be left over, where an 8-bit tool has added a last newline.
-  if (const auto used = decoder.decode(bytes, text); used + 1 < bytes.size()) {
+  if (const auto used = decoder.decode(bytes, text); used < bytes.size()) {
     throw bad_request(
         format("{}: the bytes at offset {} are not {}", name, used, decoder.encoding()),
         "save the file as UTF-8");

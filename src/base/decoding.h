@@ -1,18 +1,18 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 
 namespace treadle {
 
-/// Turns a text file's bytes into UTF-8.
+/// Turns a text file's bytes into UTF-8. Only for the client: a static program's iconv has no
+/// encodings.
 class TextDecoder {
  public:
-  /// `encoding` is any that iconv knows. If it is empty, the file's first four bytes tell UTF-16
-  /// and UTF-32, and all other bytes pass as they are.
-  TextDecoder(std::string encoding, std::string_view head);
+  /// `encoding` is any that iconv knows. If it is empty, a byte-order mark at the file's `head`
+  /// names it, and without a mark the bytes pass as they are. `name` is for the error.
+  TextDecoder(std::string encoding, std::string_view head, std::string_view name);
 
   const std::string& encoding() const { return encoding_; }
   /// Appends to `text`, and returns how many bytes it used. It stops at a character that is cut

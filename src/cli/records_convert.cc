@@ -17,7 +17,7 @@ enum class Format { tfrecord, csv, jsonl };
 struct ConvertFlags : ReadFlags {
   Strings paths;
   std::string from, to, compression, encoding, delimiter, decimal, header_line, parts;
-  Strings text_columns, types;
+  Strings types;
 
   const std::string& out() const { return paths.back(); }
 };
@@ -52,7 +52,6 @@ std::map<std::string, Kind> pinned_kinds(const ConvertFlags& flags) {
                                              {"int", Kind::integers}, {"int64", Kind::integers},
                                              {"string", Kind::bytes}, {"text", Kind::bytes}};
   std::map<std::string, Kind> kinds;
-  for (const auto& name : flags.text_columns) kinds[name] = Kind::bytes;
   for (const auto& pair : flags.types) {
     const auto equals = pair.rfind('=');
     const auto type = known.find(lower(pair.substr(equals + 1)));
@@ -217,11 +216,11 @@ Subcommand convert_command() {
            "none, gzip or zlib (default: by ending)",
            &flags->compression,
            {"gzip", "none", "zlib"}},
-          {"--encoding NAME", "Of the text, if not UTF-8 or UTF-16", &flags->encoding},
+          {"--encoding NAME", "Of the text, if it is not UTF-8 and has no byte-order mark",
+           &flags->encoding},
           {"--delimiter CHAR", "Between CSV cells, or 'tab'", &flags->delimiter},
           {"--decimal MARK", "The decimal mark in CSV: . or ,", &flags->decimal},
           {"--header-line N", "The CSV header's line, or 0 for none", &flags->header_line},
-          {"--text COLUMN", "Short for --type COLUMN=string", &flags->text_columns},
       }),
       [flags] { return convert(*flags); }};
 }

@@ -110,9 +110,16 @@ std::string expand_surrogates(std::string_view json) {
   return text;
 }
 
+// `treadle render` puts one after a TFJob. Under `treadle run`, agents guard the tasks' ports.
+bool is_network_policy(const Value& document) {
+  return std::ranges::any_of(document.items, [](const Value& item) {
+    return item.key == "kind" && item.text == "NetworkPolicy";
+  });
+}
+
 class Builder final : public YAML::EventHandler {
  public:
-  Builder(std::string label, bool is_utf8) : label_(std::move(label)), is_utf8_(is_utf8) {}
+  explicit Builder(std::string label) : label_(std::move(label)) {}
 
   Value take() { return std::move(root_); }
 
@@ -133,10 +140,6 @@ class Builder final : public YAML::EventHandler {
 
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
-    if (!is_utf8_ && find_invalid_utf8(text) != std::string::npos) {
-      throw bad_request(format("{}: the text is not UTF-8", origin(mark)),
-                        "save the file as UTF-8");
-    }
     if (text.find('\0') != std::string::npos) {
       throw bad_request(format("{}: a value holds a NUL character", origin(mark)),
                         "remove it: no program can be given one");
@@ -189,14 +192,13 @@ class Builder final : public YAML::EventHandler {
       open_.back().first.items.push_back(std::move(value));
     } else if (root_.kind == Value::Kind::null) {
       root_ = std::move(value);
-    } else if (value.kind != Value::Kind::null) {
+    } else if (value.kind != Value::Kind::null && !is_network_policy(value)) {
       throw bad_request(value.origin + ": a second document begins here",
                         "keep one job in each file, and check the indentation");
     }
   }
 
   std::string label_;
-  bool is_utf8_;
   std::vector<std::pair<Value, YAML::anchor_t>> open_;
   std::map<YAML::anchor_t, Value> anchors_;
   std::size_t weight_ = 0;
@@ -207,7 +209,12 @@ class Builder final : public YAML::EventHandler {
 
 Value parse_document(std::string_view bytes, const std::string& label) {
   auto text = with_plain_newlines(decode_text(bytes, label));
-  Builder builder(label, find_invalid_utf8(text) == std::string::npos);
+  if (const auto invalid = find_invalid_utf8(text); invalid != std::string::npos) {
+    const auto line = 1 + std::ranges::count(text.substr(0, invalid), '\n');
+    throw bad_request(format("{}:{}: the text is not UTF-8", label, line),
+                      "save the file as UTF-8");
+  }
+  Builder builder(label);
   if (trim(text).starts_with('{')) text = expand_surrogates(text);
   // yaml-cpp accepts an unclosed quote before a last newline, and would swallow the rest of the
   // file.

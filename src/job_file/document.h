@@ -21,7 +21,7 @@ struct Value {
   bool quoted = false;       ///< so it is text, whatever it looks like
 };
 
-/// Reads UTF-8 or UTF-16, with or without a mark. Aliases and `<<` are expanded. In JSON,
+/// Reads UTF-8, or what a byte-order mark names. Aliases and `<<` are expanded. In JSON,
 /// `\udc80` to `\udcff` stand for single bytes, as in Python. Throws `bad_request`.
 Value parse_document(std::string_view bytes, const std::string& label);
 

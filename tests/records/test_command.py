@@ -24,7 +24,8 @@ def head(cli, path):
         PLAIN.encode(),
         PLAIN.encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
-        PLAIN.encode("utf-16-be"),
+        f"\ufeff{PLAIN}".encode("utf-16-be"),
+        PLAIN.encode("utf-32"),
         PLAIN.replace("\n", "\r").encode(),
         PLAIN.replace("\n", "\n\n").encode(),
         PLAIN.replace(",", "\t").encode(),
@@ -34,7 +35,7 @@ def head(cli, path):
         EUROPEAN.encode(),
         f"sep=;\r\nWines;;;\r\n{EUROPEAN}".encode(),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_csv_as_people_save_it(cli, content):
     Path("in.csv").write_bytes(content)
@@ -67,9 +68,30 @@ def test_bad_text_is_named_and_nothing_is_written(cli, name, content, message):
     assert [path.name for path in cli.folder.iterdir()] == [name]
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (PLAIN.encode("utf-16-le"), "has no byte-order mark"),
+        (PLAIN.encode("utf-16") + b"\n", "are not UTF-16"),
+    ],
+    ids=["unmarked", "stray"],
+)
+def test_an_encoding_is_neither_guessed_nor_repaired(cli, content, message):
+    Path("a.csv").write_bytes(content)
+    done = cli("records", "convert", "a.csv", "out", "--header-line=0", code=None)
+    assert done.returncode != 0
+    assert message in done.stderr
+    assert not Path("out").exists()
+
+
 def test_options_settle_what_is_ambiguous(cli):
     Path("a.csv").write_bytes("1,234;5;é\n".encode("windows-1252"))
-    options = ["--header-line=0", "--decimal=,", "--text=column_2", "--encoding=windows-1252"]
+    options = [
+        "--header-line=0",
+        "--decimal=,",
+        "--type=column_2=string",
+        "--encoding=windows-1252",
+    ]
     cli("records", "convert", "a.csv", "out", *options)
     assert head(cli, "out") == [{"column_1": [1.234], "column_2": ["5"], "column_3": ["é"]}]
 
@@ -78,7 +100,7 @@ def test_a_point_that_only_another_column_makes_a_grouping_mark_is_said(cli):
     Path("a.csv").write_text('ids,x\n"1,2",3.125\n')
     assert "3.125 (line 2) groups thousands" in cli("records", "convert", "a.csv", "out").stderr
     assert head(cli, "out") == [{"ids": [1.2], "x": [3125]}]
-    assert "groups" not in cli("records", "convert", "a.csv", "out", "--text=ids").stderr
+    assert "groups" not in cli("records", "convert", "a.csv", "out", "--type=ids=string").stderr
     assert head(cli, "out") == [{"ids": ["1,2"], "x": [3.125]}]
 
 

@@ -3,6 +3,7 @@
 import random
 import shutil
 import subprocess
+import zlib
 from pathlib import Path
 
 import pytest
@@ -26,8 +27,24 @@ JOBS = [
     "cut cut-out",
     "cut-gzip cut-gzip-out",
     "joined from-joined",
+    "alike from-alike",
     *(f"{name} {name}-out" for name in BAD_SECOND_STREAMS),
 ]
+
+
+# Plain files that begin with these lengths look like gzip and like zlib.
+MISLEADING_LENGTHS = [0x8B1F, 0x9C78, 0x0178, 0x1D08]
+
+
+def write_look_alikes(folder):
+    """Files whose compression neither their names nor their first two bytes tell."""
+    for length in MISLEADING_LENGTHS:
+        records.write(folder / f"{length}.gz", [bytes(length)], compression="none")
+    plain = (folder / f"{0x0178}.gz").read_bytes()
+    for level, window in [(0, 15), (1, 9), (9, 12), (6, 16 + 15)]:
+        packer = zlib.compressobj(level, wbits=window)
+        (folder / f"{level}.bz2").write_bytes(packer.compress(plain) + packer.flush())
+    (folder / "empty.gz").touch()
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +74,7 @@ def ran(jar, tmp_path_factory):
     (folder / "gzip-one-byte").write_bytes(gzipped + b"\x1f")
     (folder / "zlib-header").write_bytes(deflated + b"\x79" + deflated[1:])
     (folder / "zlib-dictionary").write_bytes(deflated + b"\x78\xbb" + deflated[2:])
+    write_look_alikes(folder / "alike")
     shutil.copy(Path(__file__).with_name("CopyJob.java"), folder)
     classes = f"{jar}:{hadoop_jars(DEFAULT_VERSION)}/*"
     java = ["java", "-XX:TieredStopAtLevel=1", f"-Djava.io.tmpdir={folder}", "-cp", classes]
@@ -73,6 +91,13 @@ def test_every_record_is_copied_once(ran, output):
     folder, payloads, log = ran
     assert (folder / output / "_SUCCESS").exists(), log
     assert sorted(records.read(folder / output)) == sorted(payloads)
+
+
+def test_java_and_cpp_tell_compression_alike(ran):
+    folder, _, log = ran
+    lengths = sorted([*MISLEADING_LENGTHS, *[0x0178] * 4])
+    assert sorted(map(len, records.read(folder / "alike"))) == lengths
+    assert sorted(map(len, records.read(folder / "from-alike"))) == lengths, log
 
 
 def test_plain_files_split_and_compressed_ones_do_not(ran):

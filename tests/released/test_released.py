@@ -115,9 +115,13 @@ def test_its_environment_unpacks(release, said, cli):
     assert output("unpacked/bin/python3") == "from the packed environment\n"
 
 
+# The changelog gives an upgrade step for each.
+REMOVED = {"treadle records convert --text"}
+
+
 def test_its_flags_keys_and_python_names_remain(release):
     today = json.loads(output(sys.executable, HERE / "surface.py"))
-    assert set(json.loads((release / "surface.json").read_text())) - set(today) == set()
+    assert set(json.loads((release / "surface.json").read_text())) - set(today) <= REMOVED
 
 
 @pytest.mark.usefixtures("cli")

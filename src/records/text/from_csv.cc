@@ -77,10 +77,11 @@ class CsvColumn {
     if (word_ || numbers_ == 0) return settle_as_text(notice);
     const auto given = source.options.decimal;
     if (misfit_[0] && misfit_[1] && !given) {
-      throw error_on_line(source.path, misfit_[0].line,
-                          format("'{}' has {} here, but {} on line {}", name_, misfit_[0].text,
-                                 misfit_[1].text, misfit_[1].line),
-                          format("use one decimal mark, or keep them as text: --text '{}'", name_));
+      throw error_on_line(
+          source.path, misfit_[0].line,
+          format("'{}' has {} here, but {} on line {}", name_, misfit_[0].text, misfit_[1].text,
+                 misfit_[1].line),
+          format("use one decimal mark, or keep them as text: --type '{}=string'", name_));
     }
     // Where commas part the cells, a point is a decimal mark unless the file shows otherwise.
     const bool has_point = two_ways_.text.find('.') != std::string::npos;
@@ -101,7 +102,7 @@ class CsvColumn {
     if (!given && !shown_decimal() && has_point && decimal_ == ',') {
       notice(
           format("another column has decimal commas, so in '{}' the point in {} (line {}) groups "
-                 "thousands; --decimal and --text change that",
+                 "thousands; --decimal and --type change that",
                  name_, two_ways_.text, two_ways_.line));
     }
     kind_ = has_real_[decimal_ == ','] ? Kind::floats : Kind::integers;
@@ -163,7 +164,7 @@ class CsvColumn {
     if (real && (kind_ == Kind::floats || !number.is_integer)) return *real;
     throw Unfit(format("in '{}', {} does not fit in {}", name_, cell,
                        kind_ == Kind::floats ? "float32" : "int64"),
-                format("keep the column as text: --text '{}'", name_));
+                format("keep the column as text: --type '{}=string'", name_));
   }
 
   std::string name_;
@@ -209,7 +210,7 @@ void refuse_second_header(const TextSource& source, const std::vector<CsvColumn>
   throw error_on_line(source.path, line,
                       "it has words where later rows have numbers, like units or a second header",
                       format("remove it, make it the header with --header-line {}, or keep those "
-                             "columns as text with --text",
+                             "columns as text with --type COLUMN=string",
                              line));
 }
 
@@ -220,7 +221,7 @@ void refuse_totals(const TextSource& source, const CsvRows& rows, const Strings&
   const auto& name = rows.names()[0];
   if (std::ranges::count(labels, label) > 0 && !source.options.kinds.contains(name)) {
     throw error_on_line(source.path, line, "the last row looks like totals, and not like data",
-                        format("remove it, or keep it with --text '{}'", name));
+                        format("remove it, or keep it with --type '{}=string'", name));
   }
 }
 

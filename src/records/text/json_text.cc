@@ -6,6 +6,7 @@
 #include "base/base64.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "base/python_json.h"
 #include "records/schema.h"
 
 namespace treadle::records {
@@ -121,25 +122,6 @@ class RowHandler final : public nlohmann::json::json_sax_t {
   bool in_row_ = false, in_bytes_ = false, has_bytes_ = false;
 };
 
-/// Python writes NaN and Infinity bare, which JSON does not allow.
-std::string quote_real_words(std::string_view text) {
-  std::string quoted;
-  bool in_string = false;
-  while (!text.empty()) {
-    std::size_t size = in_string && text[0] == '\\' ? 2 : 1;
-    if (text[0] == '"') in_string = !in_string;
-    std::string_view quote;
-    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (in_string || !text.starts_with(word)) continue;
-      size = word.size();
-      quote = "\"";
-    }
-    quoted.append(quote).append(text.substr(0, size)).append(quote);
-    text.remove_prefix(std::min(size, text.size()));
-  }
-  return quoted;
-}
-
 void append_list(std::string& out, const Feature& feature) {
   out += '[';
   const auto add = [&](std::string_view text) { out.append(text).append(","); };
@@ -163,7 +145,7 @@ void append_list(std::string& out, const Feature& feature) {
 
 std::vector<Cell> parse_json_row(std::string_view text) {
   const bool has_words = text.find("NaN") != text.npos || text.find("Infinity") != text.npos;
-  const auto quoted = has_words ? quote_real_words(text) : std::string();
+  const auto quoted = has_words ? quote_non_finite(text) : std::string();
   // The parser would take a zero byte for the end.
   if (text.find('\0') != text.npos) throw Unfit("it holds a zero byte, so it is not JSON");
   RowHandler handler;

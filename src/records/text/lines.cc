@@ -19,7 +19,7 @@ Error error_on_line(const std::string& path, std::int64_t line, std::string_view
 Lines::Lines(Input input, std::string path, std::string encoding)
     : input_(std::move(input)),
       path_(std::move(path)),
-      decoder_(std::move(encoding), input_.peek(4)) {
+      decoder_(std::move(encoding), input_.peek(4), path_) {
   const auto head = input_.peek(4);
   if (head.starts_with("PK\3\4") || head.starts_with("\xd0\xcf\x11\xe0")) {
     throw failure(format("{} is a workbook or an archive, and not text", path_), "save it as CSV");
