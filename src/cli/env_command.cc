@@ -56,6 +56,7 @@ Subcommand pack_command() {
     }
     const auto sent = pack::pack_environment(folder, *store, "", show_progress_or_stop);
     clear_progress();
+    if (const auto notice = sent.left_out.notice(); !notice.empty()) say(notice);
     if (flags->json) {
       print(format(R"({{"id": "{}", "bytes_total": {}, "bytes_written": {}, )"
                    R"("layers_total": {}, "layers_written": {}}})"

@@ -10,9 +10,10 @@
 #include "base/units.h"
 #include "pack/python/survey.h"
 #include "pack/trees/compression.h"
-#include "pack/trees/ignore.h"
+#include "pack/trees/exclusions.h"
 #include "pack/trees/layer.h"
 #include "pack/trees/paths.h"
+#include "pack/trees/private_files.h"
 
 namespace treadle::pack {
 namespace {
@@ -21,74 +22,61 @@ constexpr std::int64_t kImplicitLimit = 100 * kMiB;
 // Past this many files, a folder that is over the limit is not searched for larger ones.
 constexpr int kEnoughToRefuse = 50'000;
 
-/// What is never sent from a folder, unless the job names it.
-class Exclusions {
- public:
-  explicit Exclusions(const fs::path& folder)
-      : folder_(folder), ours_(folder, ".treadleignore"), gits_(folder, ".gitignore") {}
-
-  bool cover(const std::string& place, bool is_folder) {
-    auto ignored = ours_.verdict(place, is_folder);
-    if (!ignored) ignored = gits_.verdict(place, is_folder);
-    return ignored.value_or(false) || is_never_shipped(folder_ / place, is_folder);
-  }
-
- private:
-  fs::path folder_;
-  IgnoreFiles ours_;
-  IgnoreFiles gits_;
-};
-
 /// Lists a folder file by file: a folder in the list would go whole, with what is ignored in it.
 class Project {
  public:
-  explicit Project(const fs::path& folder)
-      : folder_(folder), real_folder_(real_path(folder)), exclusions_(folder) {}
+  Project(const fs::path& folder, LeftOut& left_out)
+      : folder_(folder), exclusions_(real_path(folder)), left_out_(left_out) {}
 
   std::vector<ShippedFile> list() && {
-    add_folder("", "");
+    add_folder(folder_, "");
     return std::move(files_);
   }
 
  private:
-  // `place` is where it lies in the project, and `name` what tasks call it.
-  void add_folder(const std::string& place, const std::string& name) {
-    open_.push_back(place);
-    Tree().add(folder_ / place, "", [&](std::string_view inner, bool is_real_folder) {
-      return add(child_name(place, inner), child_name(name, inner), is_real_folder);
+  // `name` is what tasks call the folder.
+  void add_folder(const fs::path& folder, const std::string& name) {
+    const auto real = real_path(folder);
+    Tree().add(folder, "", [&](std::string_view inner, bool is_real_folder) {
+      return add(real / inner, child_name(name, inner), is_real_folder);
     });
-    open_.pop_back();
   }
 
   // Returns whether to look inside.
-  bool add(const std::string& place, const std::string& name, bool is_real_folder) {
+  bool add(const fs::path& path, const std::string& name, bool is_real_folder) {
     if (total_ > kImplicitLimit && files_.size() > kEnoughToRefuse) return false;
-    const auto path = folder_ / place;
-    const bool leads_to_folder = is_real_folder || is_folder(path);
-    if (exclusions_.cover(place, leads_to_folder)) return false;
+    if (const auto omission = exclusions_.of(path, name)) {
+      left_out_.names[name] = *omission;
+      return false;
+    }
     std::error_code error;
-    if (leads_to_folder && !fs::is_empty(path, error)) {
-      if (is_real_folder || add_linked_folder(place, name)) return is_real_folder;
+    if (is_folder(path) && !fs::is_empty(path, error)) {
+      if (!is_real_folder) add_linked_folder(path, name);
+      return is_real_folder;
     }
     files_.push_back({name, path});
     if (const auto size = fs::file_size(path, error); !error) total_ += static_cast<off_t>(size);
     return false;
   }
 
-  // False if the link leaves the project, or leads in a circle.
-  bool add_linked_folder(const std::string& place, const std::string& name) {
-    const auto end = real_path(folder_ / place);
-    if (end == real_folder_ || !is_within(end.native(), real_folder_.native())) return false;
-    const std::string target = end.lexically_relative(real_folder_);
-    if (is_within(place, target) || std::ranges::count(open_, target) > 0) return false;
-    add_folder(target, name);
-    return true;
+  void add_linked_folder(const fs::path& link, const std::string& name) {
+    const auto end = real_path(link);
+    links_.push_back(link);
+    const bool closes_circle = std::ranges::any_of(links_, [&](const auto& followed) {
+      return end == end.root_path() || is_within(followed, end.native());
+    });
+    if (closes_circle) {
+      left_out_.names[name] = Omission::expected;
+    } else {
+      add_folder(end, name);
+    }
+    links_.pop_back();
   }
 
   fs::path folder_;
-  fs::path real_folder_;
   Exclusions exclusions_;
-  Strings open_;  ///< the places that are being listed
+  LeftOut& left_out_;
+  Strings links_;  ///< those that lead to the folder that is being listed
   std::vector<ShippedFile> files_;
   std::int64_t total_ = 0;
 };
@@ -97,7 +85,10 @@ class Project {
 class SmallFiles {
  public:
   SmallFiles(const fs::path& folder, fs::path model_dir)
-      : folder_(folder), model_dir_(std::move(model_dir)), exclusions_(folder) {}
+      : folder_(folder),
+        real_folder_(real_path(folder)),
+        model_dir_(std::move(model_dir)),
+        exclusions_(real_folder_) {}
 
   std::vector<ShippedFile> list() && {
     auto names = names_in(folder_);
@@ -126,8 +117,8 @@ class SmallFiles {
     std::error_code error;
     const auto status = fs::symlink_status(path, error);
     if (base_name(name).starts_with('.') || base_name(name) == "__pycache__" ||
-        path == model_dir_ || ::access(path.c_str(), R_OK) != 0 ||
-        exclusions_.cover(name, fs::is_directory(status))) {
+        path == model_dir_ || ::access(path.c_str(), R_OK) != 0 || fs::is_symlink(status) ||
+        exclusions_.of(real_folder_ / name, name)) {
       return true;
     }
     if (fs::is_directory(status)) {
@@ -144,6 +135,7 @@ class SmallFiles {
   }
 
   fs::path folder_;
+  fs::path real_folder_;
   fs::path model_dir_;
   Exclusions exclusions_;
   std::vector<ShippedFile> files_;
@@ -151,12 +143,45 @@ class SmallFiles {
   int entries_ = 0;
 };
 
-}  // namespace
+Tree tree_without_credentials(const std::vector<ShippedFile>& files, LeftOut& left_out) {
+  std::set<std::string> named;
+  for (const auto& file : files) named.insert(normal_name(file.name));
+  return tree_of(files, [&](const fs::path& source, const std::string& name) {
+    if (named.contains(name)) return false;  // it is added by itself
+    if (!is_private(source)) return true;
+    left_out.names[name] = Omission::is_private;
+    return false;
+  });
+}
 
-void write_bundle(const std::vector<ShippedFile>& files, Store& store, const std::string& path,
-                  const Progress& progress) {
+/// Judges a payload's links, each of which is named as its file is under a folder on sys.path.
+class PackageData {
+ public:
+  std::optional<Omission> omission_of(const fs::path& link, const fs::path& name) {
+    const auto inner = name.lexically_relative(*name.begin());
+    auto package = fs::read_symlink(link);
+    for (auto depth = std::distance(inner.begin(), inner.end()); depth > 0; --depth) {
+      package = package.parent_path();
+    }
+    auto path = real_path(package);
+    auto& exclusions = packages_.try_emplace(path, path).first->second;
+    fs::path place;
+    for (const auto& part : inner) {
+      path = real_path(path) / part;
+      const auto omission = exclusions.of(path, (place /= part).native());
+      if (omission && (omission != Omission::ignored || !may_be_imported(path))) return omission;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::map<fs::path, Exclusions> packages_;
+};
+
+void write_tree(const std::function<Tree()>& make_tree, Store& store, const std::string& path,
+                const Progress& progress) {
   until_sources_hold_still([&] {
-    const Tree tree = tree_of(files);
+    const Tree tree = make_tree();
     Layer layer;
     for (const auto& entry : tree.entries()) layer.push_back({&entry, 0, entry.size});
     Meter meter(progress, "sending the job's files", content_size(layer));
@@ -166,8 +191,35 @@ void write_bundle(const std::vector<ShippedFile>& files, Store& store, const std
   });
 }
 
-std::vector<ShippedFile> implicit_files(const fs::path& folder) {
-  auto files = Project(folder).list();
+}  // namespace
+
+void write_bundle(const std::vector<ShippedFile>& files, Store& store, const std::string& path,
+                  const Progress& progress, LeftOut* left_out) {
+  LeftOut unwanted;
+  write_tree([&] { return tree_without_credentials(files, left_out ? *left_out : unwanted); },
+             store, path, progress);
+}
+
+void write_payload(const fs::path& folder, Store& store, const std::string& path,
+                   const Progress& progress, LeftOut& left_out) {
+  PackageData data;
+  const auto wanted = [&](const fs::path& source, const std::string& name) {
+    const auto omission = fs::is_symlink(source) ? data.omission_of(source, name) : std::nullopt;
+    if (omission) left_out.names[name] = *omission;
+    return !omission;
+  };
+  write_tree([&] { return tree_of({{".", folder}}, wanted); }, store, path, progress);
+}
+
+LeftOut private_files_in(const std::vector<ShippedFile>& files) {
+  LeftOut left_out;
+  tree_without_credentials(files, left_out);
+  return left_out;
+}
+
+std::vector<ShippedFile> implicit_files(const fs::path& folder, LeftOut* left_out) {
+  LeftOut unwanted;
+  auto files = Project(folder, left_out ? *left_out : unwanted).list();
   std::ranges::sort(files, {}, &ShippedFile::name);
   tree_of(files).limit_size(
       "", kImplicitLimit,

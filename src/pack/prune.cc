@@ -19,14 +19,17 @@ constexpr Duration kLease = 2min;
 constexpr Duration kLongestUpload = 24h;
 constexpr Duration kLongestPruning = 30min;
 
-/// Keeps others from counting on the store's layers while it lives.
+/// Keeps others from counting on the store's layers while it lives. A dry run's writes nothing.
 class Announcement {
  public:
-  explicit Announcement(Store& store) : store_(store) { renew(); }
+  Announcement(Store& store, Pruning pruning)
+      : store_(store), is_real_(pruning == Pruning::remove) {
+    if (is_real_) renew();
+  }
   Announcement(const Announcement&) = delete;
   ~Announcement() {
     try {
-      store_.remove(path_);
+      if (is_real_) store_.remove(path_);
     } catch (const std::exception& error) {
       print_error(error);  // it lapses by itself
     }
@@ -34,6 +37,7 @@ class Announcement {
 
   /// Call it before each removal.
   void keep_up() {
+    if (!is_real_) return;
     const std::lock_guard lock(mutex_);
     const auto silence = wall_time() - renewed_;
     if (silence > kLease / 2) throw failure("pruning was held up for too long", "run it again");
@@ -41,7 +45,7 @@ class Announcement {
   }
 
   /// Time is read from the store's clock, which is the one that dates its files.
-  Duration time() const { return store_.stat(path_).value().modified; }
+  Duration time() const { return is_real_ ? store_.stat(path_).value().modified : wall_time(); }
 
  private:
   void renew() {
@@ -50,6 +54,7 @@ class Announcement {
   }
 
   Store& store_;
+  bool is_real_;
   std::string path_ = kPruning + to_hex(random_bytes(8));
   std::mutex mutex_;
   Duration renewed_{};
@@ -114,7 +119,7 @@ std::vector<StoredEnvironment> list_environments(Store& store) {
 }
 
 Pruned prune_store(Store& store, Duration age, const Progress& progress, Pruning pruning) {
-  Announcement announcement(store);
+  Announcement announcement(store, pruning);
   const auto now = announcement.time();
   Garbage records;
   std::set<std::string> needed;

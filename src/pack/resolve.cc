@@ -115,6 +115,30 @@ fs::path from_archive(const fs::path& archive, const Progress& progress) {
   return cached(hash_layer(tree, {{&timeless, 0, file.size}}, meter), make, progress);
 }
 
+// Which packages are local is known only after a build, so their state cannot be in the cache's
+// key. It is noted in each build instead, and the builds of one description are numbered.
+fs::path from_packages(const Builder& builder, const Progress& progress) {
+  const auto note = kOwnFolder + "/local-packages";
+  LocalPackages local(progress);
+  const auto make = [&](const fs::path& root) {
+    builder.build(root, local, progress);
+    if (const auto state = local.state_of(root); !state.empty()) write_file(root / note, state);
+  };
+  const auto is_current = [&](const fs::path& root) {
+    return try_read_file(root / note).value_or("") == local.state_of(root);
+  };
+  const auto description = builder.description();
+  for (int number = 0;; ++number) {
+    const auto numbered = number == 0 ? description : format("{}build {}\n", description, number);
+    // Obtaining an outdated build would count as a use, and keep it from being pruned.
+    const auto key = hash_of(numbered);
+    if (Cache(client_cache_folder()).is_ready(key) && !is_current(client_cache_folder() / key)) {
+      continue;
+    }
+    if (auto root = cached(numbered, make, progress); is_current(root)) return root;
+  }
+}
+
 }  // namespace
 
 fs::path resolve_environment(const EnvironmentSpec& spec, const Progress& progress) {
@@ -132,10 +156,7 @@ fs::path resolve_environment(const EnvironmentSpec& spec, const Progress& progre
     case EnvironmentSpec::Kind::packages:
       break;
   }
-  const Builder builder(spec);
-  return cached(
-      builder.description(), [&](const fs::path& root) { builder.build(root, progress); },
-      progress);
+  return from_packages(Builder(spec), progress);
 }
 
 }  // namespace treadle::pack

@@ -6,6 +6,7 @@
 
 #include "base/progress.h"
 #include "job/spec.h"
+#include "pack/trees/left_out.h"
 #include "store/store.h"
 
 // What a job needs of environments: the client ships one, and each agent installs it.
@@ -18,7 +19,7 @@ fs::path resolve_environment(const EnvironmentSpec& spec, const Progress& progre
 /// Puts the Python environment at `prefix` in the store, and returns its id. `job_id` will use it:
 /// it is safe from pruning while the store has that job.
 std::string ship_environment(const fs::path& prefix, Store& store, const std::string& job_id,
-                             const Progress& progress);
+                             const Progress& progress, LeftOut* left_out = nullptr);
 
 /// The same for plain files that many jobs share, such as Treadle's own Python package.
 std::string ship_files(const std::vector<ShippedFile>& files, Store& store,

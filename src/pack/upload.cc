@@ -165,13 +165,16 @@ Shipment pack_environment(const fs::path& prefix, Store& store, const std::strin
     const auto survey = survey_environment(prefix);
     shipment = Upload(survey, "the environment", store, progress)
                    .run(HashIndex(fs::canonical(prefix)), job_id);
+    shipment.left_out = survey.left_out;
   });
   return shipment;
 }
 
 std::string ship_environment(const fs::path& prefix, Store& store, const std::string& job_id,
-                             const Progress& progress) {
-  return pack_environment(prefix, store, job_id, progress).id;
+                             const Progress& progress, LeftOut* left_out) {
+  auto shipment = pack_environment(prefix, store, job_id, progress);
+  if (left_out != nullptr) left_out->names.merge(shipment.left_out.names);
+  return shipment.id;
 }
 
 bool claim_environment(const std::string& id, Store& store, const std::string& job_id,

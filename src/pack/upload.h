@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/progress.h"
+#include "pack/trees/left_out.h"
 #include "store/store.h"
 
 namespace treadle::pack {
@@ -14,6 +15,7 @@ struct Shipment {
   std::int64_t bytes_written = 0;
   std::int64_t layers_total = 0;
   std::int64_t layers_written = 0;
+  LeftOut left_out;
 };
 
 /// `ship_environment`, with its figures. `job_id` may be empty.

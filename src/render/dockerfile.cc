@@ -1,7 +1,6 @@
 // A recipe for an image with the job's environment, files and variables.
 #include <algorithm>
 #include <cctype>
-#include <set>
 
 #include "backend_api/pod_template.h"
 #include "base/error.h"
@@ -18,6 +17,7 @@ namespace treadle::render {
 namespace {
 
 constexpr auto kEnvironment = "/opt/env";
+constexpr std::size_t kMostCopies = 50;
 constexpr auto kEnvironmentsPython = "/opt/env/bin/python";
 
 bool has_control(const std::string& text) {
@@ -62,20 +62,38 @@ std::string literal_path(const std::string& path) {
   return backslashed(path, "$'\"");
 }
 
+// COPY takes a folder whole, so one from which something is left out is named entry by entry.
+void add_without(const pack::LeftOut& left_out, const ShippedFile& file,
+                 std::vector<ShippedFile>& files) {
+  const auto& names = left_out.names;
+  const auto inside = file.name.empty() ? "" : file.name + "/";
+  const auto next = names.lower_bound(inside);
+  if (!file.name.empty() && (next == names.end() || !next->first.starts_with(inside))) {
+    return files.push_back(file);
+  }
+  for (const auto& child : pack::names_in(file.source)) {
+    const ShippedFile entry{inside + child, file.source / child};
+    const bool can_copy = pack::is_folder(entry.source) || fs::is_regular_file(entry.source);
+    if (can_copy && !names.contains(entry.name)) add_without(left_out, entry, files);
+  }
+}
+
 std::vector<ShippedFile> files_for_image(const JobSpec& spec, Strings& notes) {
-  auto files = spec.files.value_or(std::vector<ShippedFile>());
+  auto left_out = spec.files ? pack::private_files_in(*spec.files) : pack::LeftOut();
   if (!spec.files) {
-    std::set<std::string> names;
-    for (const auto& file : pack::implicit_files(spec.folder)) {
-      names.insert(file.name.substr(0, file.name.find('/')));
+    pack::implicit_files(spec.folder, &left_out);
+    for (const auto* name : {"Dockerfile", "Containerfile"}) {
+      left_out.names[name] = pack::Omission::expected;
     }
-    for (const auto& name : names) {
-      if (name != "Dockerfile" && name != "Containerfile")
-        files.push_back({name, spec.folder / name});
-    }
-    notes.emplace_back(
-        "the job lists no files, so its folder is copied; inside a subfolder only "
-        ".dockerignore leaves anything out");
+    notes.emplace_back("the job lists no files, so its folder is copied");
+  }
+  if (auto notice = left_out.notice(); !notice.empty()) notes.push_back(std::move(notice));
+  // Bytecode lies in most folders, and is not worth naming all their entries for.
+  std::erase_if(left_out.names,
+                [](const auto& entry) { return entry.first.ends_with("/__pycache__"); });
+  std::vector<ShippedFile> files;
+  for (const auto& file : spec.files.value_or(std::vector<ShippedFile>{{".", spec.folder}})) {
+    add_without(left_out, {file.name == "." ? "" : file.name, file.source}, files);
   }
   std::ranges::sort(files, {}, &ShippedFile::name);
   for (auto& file : files) file.source = fs::weakly_canonical(file.source);
@@ -103,11 +121,12 @@ class Recipe {
     for (const auto& file : files) widen_context(file.source);
     if (!copied.empty()) widen_context(copied);
 
+    const auto copies = copy_instructions(files);
     begin(packages);
     if (packages) install(*packages);
     if (!copied.empty()) copy_environment(copied);
     add("COPY --from=treadle / /opt/treadle/treadle/");
-    copy_files(files);
+    for (const auto& copy : copies) add(copy);
     set_variables(packages || !copied.empty());
     add("WORKDIR /work\nENTRYPOINT []\nCMD " + exec_form(spec_.groups[0].command));
 
@@ -163,8 +182,8 @@ class Recipe {
         format("# From the job file's folder: docker build -f Dockerfile -t NAME {}\n"
                "# This stage stays empty unless --build-context treadle=FOLDER names Treadle's "
                "Python package.\n"
-               "FROM scratch AS treadle\nWORKDIR /\n\nFROM {}",
-               context_.lexically_relative(folder_).native(), base));
+               "FROM scratch AS treadle\nWORKDIR /\n\n{}FROM {}",
+               context_.lexically_relative(folder_).native(), stages_, base));
     if (uses_conda && !is_chosen) add("USER root");
   }
 
@@ -204,8 +223,9 @@ class Recipe {
                kEnvironment));
   }
 
-  // Files of one folder share an instruction, since an image may have only so many layers.
-  void copy_files(const std::vector<ShippedFile>& files) {
+  // An image may have only about 120 layers. So the files of one folder share an instruction, and
+  // many instructions are put in stages of their own.
+  Strings copy_instructions(const std::vector<ShippedFile>& files) {
     std::map<std::string, Strings> sources;
     for (const auto& file : files) {
       const auto target = "/work" / fs::path(file.name);
@@ -214,10 +234,21 @@ class Recipe {
       const auto place = keeps_name ? target.parent_path() / "" : is_folder ? target / "" : target;
       sources[place].push_back(source_of(file.source));
     }
+    Strings copies;
     for (auto& [place, words] : sources) {
       words.push_back(literal_path(place));
-      add("COPY " + exec_form(words));
+      copies.push_back("COPY " + exec_form(words));
     }
+    if (copies.size() <= kMostCopies) return copies;
+    Strings staged;
+    for (std::size_t at = 0; at < copies.size(); ++at) {
+      if (at % kMostCopies == 0) {
+        stages_ += format("FROM scratch AS files{}\n", staged.size());
+        staged.push_back(format("COPY --from=files{} /work /work", staged.size()));
+      }
+      stages_ += copies[at] + "\n";
+    }
+    return staged;
   }
 
   void set_variables(bool has_environment) {
@@ -239,6 +270,7 @@ class Recipe {
   const JobSpec& spec_;
   fs::path folder_;
   fs::path context_ = folder_;  ///< the nearest folder that holds the job's, and all that is copied
+  std::string stages_;
   std::string text_;
   Strings notes_;
 };

@@ -89,6 +89,74 @@ def test_a_relative_package_is_the_one_beside_the_job_file(tmp_path):
     assert len(built) == 2
 
 
+# A build back end that needs nothing from an index.
+BACKEND = """
+import pathlib, zipfile
+
+def build_wheel(folder, *_, **__):
+    name, needs = pathlib.Path("about").read_text().split("\\n", 1)
+    pathlib.Path("build").mkdir(exist_ok=True)
+    pathlib.Path("build/last").write_text(folder)
+    wheel = f"{name}-1+a-py3-none-any.whl"
+    with zipfile.ZipFile(f"{folder}/{wheel}", "w") as out:
+        out.write(f"{name}.py")
+        record = f"{name}-1+a.dist-info"
+        about = f"Metadata-Version: 2.1\\nName: {name}\\nVersion: 1+a\\n{needs}"
+        out.writestr(f"{record}/METADATA", about)
+        out.writestr(f"{record}/WHEEL", "Wheel-Version: 1.0\\nTag: py3-none-any\\n")
+        out.writestr(f"{record}/RECORD", "")
+    return wheel
+"""
+
+
+def test_a_local_package_is_built_again_only_when_it_has_changed(tmp_path):
+    system = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    needs = {"app": f"Requires-Dist: lib @ {(tmp_path / 'lib é').as_uri()}\n"}
+    for name in ("app", "lib", "wheeled"):
+        folder = tmp_path / f"{name} é"
+        write(folder / "pyproject.toml", system)
+        write(folder / "backend.py", BACKEND)
+        write(folder / "about", f"{name}\n{needs.get(name, '')}")
+        write(folder / ".gitignore", "*.log")
+    wheel = tmp_path / "wheeled-1+a-py3-none-any.whl"
+
+    def change(name, value):
+        folder = write(tmp_path / f"{name} é/{name}.py", f"value = {value}").parent
+        if name == "wheeled":
+            build = f"import os; os.chdir({str(folder)!r}); exec({BACKEND!r}); build_wheel('..')"
+            run(sys.executable, "-c", build)
+
+    def seen():
+        script = "import sys, app as a, lib as b, wheeled as c; "
+        script += "print(a.value + b.value + c.value, sys.prefix)"
+        described = {
+            "python": "{}.{}".format(*sys.version_info),
+            "packages": ["./app é", wheel.name],
+        }
+        done = run_job(
+            tmp_path,
+            described,
+            ["python", "-c", script],
+            PATH=f"{UV.parent}:{os.environ['PATH']}",
+            UV_CACHE_DIR=str(tmp_path / "uv"),
+        )
+        total, prefix = done.stdout.partition("| ")[2].split()
+        return int(total), prefix
+
+    for name in ("app", "lib", "wheeled"):
+        change(name, 0)
+    first = seen()
+    write(tmp_path / "app é/run.log")
+    change("app", 0)
+    assert seen() == first
+    for total, name in enumerate(("app", "lib", "wheeled"), 1):
+        change(name, 1)
+        assert seen()[0] == total
+    shutil.rmtree(tmp_path / "home/cache")  # uv's own cache stays
+    change("lib", 2)
+    assert seen()[0] == 4
+
+
 def test_pruning_spares_a_built_environment_while_a_job_runs_in_it(tmp_path):
     described = {
         "python": "{}.{}".format(*sys.version_info),

@@ -112,13 +112,21 @@ def test_editable_installs_bring_their_sources(client, tmp_path):
     write(client / "flat/generated.py", "value = 4")
     write(client / "flat/checkpoints/huge")
     write(client / "flat/.git/HEAD")
+    write(client / "two/two/prod.env")
+    write(client / "keys/me.keytab")
+    (client / "flat/keys").symlink_to("../keys")
 
     node = ship(venv, tmp_path / "node")
     script = (
         "import one, two, lone, generated as g; print(one.value, two.value, lone.value, g.value)"
     )
     assert run_hiding([client], node / "bin/python", "-c", script) == "1 2 3 4"
-    assert not [*node.rglob("huge"), *node.rglob(".git")]
+    assert not [
+        *node.rglob("huge"),
+        *node.rglob(".git"),
+        *node.rglob("prod.env"),
+        *node.rglob("*.keytab"),
+    ]
 
     write(client / "two/lone.py", "value = 5")
     node = ship(venv, tmp_path / "later")

@@ -13,11 +13,13 @@ class Bundle : public PackTest {
     extract_bundle(*store, "bundle", out);
   }
 
-  Strings implicit_names() {
+  Strings implicit_names(const fs::path& folder = "") {
     Strings names;
-    for (const auto& file : implicit_files(source)) names.push_back(file.name);
+    for (const auto& file : implicit_files(source / folder, &left_out)) names.push_back(file.name);
     return names;
   }
+
+  LeftOut left_out;
 };
 
 TEST_F(Bundle, KeepsModesTimesAndTheBytesOfNames) {
@@ -105,7 +107,51 @@ TEST_F(Bundle, ImplicitFilesLeaveOutWhatIsIgnoredBehindALinkWithinTheFolder) {
   link("common/app", "../app");
   remove_tree(out);
   round_trip(implicit_files(source));
-  EXPECT_EQ(read_file(out / "common/app/common/code.py"), "code");
+  EXPECT_EQ(names_in(out / "common/app"), Strings{"main.py"});
+  EXPECT_EQ(names_in(out / "app/common"), Strings{"code.py"});
+}
+
+TEST_F(Bundle, ALinkBringsInNothingPrivateOrIgnored) {
+  put("job/.gitignore", "/local/\n");
+  for (const auto* name :
+       {"job/local/settings", "far/.env", "far/code.py", "far/run.log", "far/.aws/config"}) {
+    put(name, "");
+  }
+  put("far/.gitignore", "*.log");
+  link("job/settings", "local/settings");
+  link("job/far", "../far");
+  link("job/variables", "../far/.env");
+  link("job/cloud", "../far/.aws/config");
+  link("job/all", "..");
+  EXPECT_EQ(implicit_names("job"), (Strings{".gitignore", "far/.gitignore", "far/code.py"}));
+  EXPECT_EQ(left_out.notice(),
+            "not sent: cloud, far/.aws, far/.env, variables (may hold credentials); far/run.log, "
+            "local, settings (ignored by Git); to send one, name it in `files`");
+}
+
+TEST_F(Bundle, ANamedFolderGoesWithoutTheCredentialsThatAreNotNamed) {
+  put("conf/.gitignore", "*.csv\n");
+  for (const auto* name :
+       {"conf/a.csv", "conf/dev.env", "conf/prod.env", "far/me.keytab", "far/b", ".ssh/id_rsa"}) {
+    put(name, "");
+  }
+  link("conf/far", "../far");
+  const std::vector<ShippedFile> files = {{"conf/prod.env", source / "conf/prod.env"},
+                                          {"conf", source / "conf"},
+                                          {"keys", source / ".ssh/"}};
+  round_trip(files);
+  EXPECT_EQ(names_in(out / "conf"), (Strings{".gitignore", "a.csv", "far", "prod.env"}));
+  EXPECT_EQ(names_in(out / "conf/far"), Strings{"b"});
+  EXPECT_EQ(names_in(out / "keys"), Strings{"id_rsa"});
+  EXPECT_TRUE(
+      private_files_in(files).notice().starts_with("not sent: conf/dev.env, conf/far/me.keytab ("));
+}
+
+TEST_F(Bundle, TheCopyOfALocalJobsFolderHoldsNoCredentials) {
+  for (const auto* name : {"a/prod.env", "a/code.py", "me.keytab"}) put(name, "");
+  const auto files = small_files(source, {});
+  ASSERT_EQ(files.size(), 1U);
+  EXPECT_EQ(files[0].name, "a/code.py");
 }
 
 TEST_F(Bundle, ImplicitFilesOverTheLimitNameTheLargestEvenBehindALink) {

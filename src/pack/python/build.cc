@@ -75,9 +75,9 @@ std::string Builder::description() const {
   return text;
 }
 
-void Builder::build(const fs::path& root, const Progress& progress) const {
+void Builder::build(const fs::path& root, LocalPackages& local, const Progress& progress) const {
   if (uv_.empty()) return build_with_micromamba(root, packages_, progress);
-  build_with_uv(root, progress);
+  build_with_uv(root, local, progress);
 }
 
 // Unlike `capture`, this lets `progress` show the wait, and cut it short.
@@ -109,7 +109,8 @@ void Builder::run_tool(const Strings& words, const Progress& progress) const {
                     "check `python` and `packages` under `environment`");
 }
 
-void Builder::build_with_uv(const fs::path& root, const Progress& progress) const {
+void Builder::build_with_uv(const fs::path& root, LocalPackages& local,
+                            const Progress& progress) const {
   try {
     run_tool({uv_, "venv", "--no-project", "--python", python_.empty() ? "3" : python_, root},
              progress);
@@ -119,9 +120,17 @@ void Builder::build_with_uv(const fs::path& root, const Progress& progress) cons
     build_with_micromamba(root, {}, progress);
   }
   if (packages_.empty()) return;
-  Strings words = {uv_, "pip", "install", "--compile-bytecode", "--python", root / "bin/python"};
-  words.insert(words.end(), packages_.begin(), packages_.end());
-  run_tool(words, progress);
+  // Unless told, uv takes a folder's package from its cache while pyproject.toml is the same. Only
+  // an installation shows which packages are local, so a new one needs a second.
+  for (std::size_t renewed = 0, turn = 0; turn == 0 || renewed < local.names().size(); ++turn) {
+    Strings words = {uv_, "pip", "install", "--compile-bytecode", "--python", root / "bin/python"};
+    for (; renewed < local.names().size(); ++renewed) {
+      words.push_back("--reinstall-package=" + local.names()[renewed]);
+    }
+    words.insert(words.end(), packages_.begin(), packages_.end());
+    run_tool(words, progress);
+    local.state_of(root);
+  }
 }
 
 void Builder::build_with_micromamba(const fs::path& root, const Strings& packages,

@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "job/spec.h"
+#include "pack/python/local_packages.h"
 
 namespace treadle::pack {
 
@@ -14,13 +15,14 @@ class Builder {
   /// Chooses the tool. Throws if none that will do is installed.
   explicit Builder(const EnvironmentSpec& spec);
 
-  /// All that the result depends on, bar what the package indexes hold.
+  /// All that the result depends on, bar what the package indexes and the local packages hold.
   std::string description() const;
-  void build(const fs::path& root, const Progress& progress) const;
+  /// `local` sees each local package before it is built, so an edit meanwhile counts as a change.
+  void build(const fs::path& root, LocalPackages& local, const Progress& progress) const;
 
  private:
   void run_tool(const Strings& words, const Progress& progress) const;
-  void build_with_uv(const fs::path& root, const Progress& progress) const;
+  void build_with_uv(const fs::path& root, LocalPackages& local, const Progress& progress) const;
   void build_with_micromamba(const fs::path& root, const Strings& packages,
                              const Progress& progress) const;
 

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "pack/trees/ignore.h"
+#include "pack/trees/exclusions.h"
 #include "pack/trees/paths.h"
 
 namespace treadle::pack {
@@ -21,34 +21,25 @@ bool lists_paths(std::string_view name) {
   return name.ends_with(".pth") || name.ends_with(".egg-link");
 }
 
-// Git is told to ignore what builds generate, but an import needs it.
-bool may_be_imported(const fs::path& path, bool is_folder) {
-  const auto extension = path.extension();
-  if (is_folder) return extension == ".egg-info" || is_there(path / "__init__.py");
-  return extension == ".py" || extension == ".so" ||
-         path.filename().native().find(".so.") != std::string::npos ||
-         path.parent_path().extension() == ".egg-info";
-}
-
 // Returns the name of `source` in the tree.
-std::string add_source(const fs::path& source, Tree& tree) {
+std::string add_source(const fs::path& source, Survey& survey) {
+  Tree& tree = survey.tree;
   if (auto name = tree.name_of(source)) return *name;
   if (is_shared_prefix(source)) {
     throw bad_request(format("the environment puts all of {} on Python's path", source.native()),
                       "install that project from a folder of its own");
   }
   auto name = kSources + source.native();
-  IgnoreFiles ours(source, ".treadleignore");
-  IgnoreFiles gits(source, ".gitignore");
-  const auto wanted = [&](std::string_view relative, bool is_real_folder) {
-    const auto path = source / relative;
-    const bool folder = is_real_folder || is_folder(path);
-    if (base_name(relative) == "__pycache__" || is_never_shipped(path, folder)) return false;
-    if (const auto ignored = ours.verdict(relative, folder)) return !*ignored;
-    return !gits.verdict(relative, folder).value_or(false) || may_be_imported(path, folder);
+  Exclusions exclusions(source);
+  const auto wanted = [&](const fs::path& path, const std::string& inner) {
+    if (path.filename() == "__pycache__") return false;
+    const auto omission = exclusions.of(path, inner.substr(name.size() + 1));
+    if (!omission || (omission == Omission::ignored && may_be_imported(path))) return true;
+    survey.left_out.names[path] = *omission;
+    return false;
   };
   const bool is_project = !is_site(source.native());
-  tree.add(source, name, is_project ? Tree::Filter(wanted) : Tree::Filter());
+  tree.add(source, name, {}, is_project ? Tree::Guard(wanted) : Tree::Guard());
   tree.settle();
   if (is_project) {
     tree.limit_size(name, kLargestProject,
@@ -59,7 +50,8 @@ std::string add_source(const fs::path& source, Tree& tree) {
 }
 
 // Python takes the lines of a .pth file as relative to its folder, so they need no relocation.
-void follow_path_list(const std::string& name, Tree& tree) {
+void follow_path_list(const std::string& name, Survey& survey) {
+  Tree& tree = survey.tree;
   const fs::path file = tree.source_of(*tree.find(name));
   const auto text = read_file(file);
   std::string rewritten;
@@ -67,7 +59,7 @@ void follow_path_list(const std::string& name, Tree& tree) {
   for (auto line : split(text, '\n')) {
     const bool is_path = !line.starts_with('#') && !line.starts_with("import ") && line != ".";
     if (const auto source = real_path(file.parent_path() / line); is_path && !source.empty()) {
-      line = relative_name(parent_name(name), add_source(source, tree));
+      line = relative_name(parent_name(name), add_source(source, survey));
       changed = true;
     }
     rewritten += line + "\n";
@@ -94,7 +86,7 @@ void follow_finder(const std::string& name, Survey& survey) {
         survey.moves, [&](const auto& move) { return is_within(path, move.first); });
     const bool is_tool = parent_name(path).ends_with("/bin");
     if (source.empty() || is_shared_prefix(source) || is_moved || is_tool) continue;
-    const auto copy = add_source(source, survey.tree);
+    const auto copy = add_source(source, survey);
     survey.moves[path] = copy.substr(0, copy.size() - suffix.size());
   }
 }
@@ -116,7 +108,7 @@ void add_editable_installs(Survey& survey) {
   std::ranges::stable_partition(hooks, lists_paths);
   for (const auto& name : hooks) {
     if (lists_paths(name)) {
-      follow_path_list(name, survey.tree);
+      follow_path_list(name, survey);
     } else {
       follow_finder(name, survey);
     }

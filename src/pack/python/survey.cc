@@ -6,6 +6,7 @@
 #include "pack/python/installation.h"
 #include "pack/trees/hash.h"
 #include "pack/trees/paths.h"
+#include "pack/trees/private_files.h"
 
 namespace treadle::pack {
 namespace {
@@ -121,11 +122,13 @@ Survey survey_environment(const fs::path& given) {
   return survey;
 }
 
-Tree tree_of(const std::vector<ShippedFile>& files) {
+Tree tree_of(const std::vector<ShippedFile>& files, const Tree::Guard& guard) {
   Tree tree;
   for (const auto& file : files) {
     const auto name = normal_name(file.name);
-    tree.add(file.source, name == "." ? "" : name);
+    // A folder such as `.ssh` is named for the very things that a guard would keep back.
+    tree.add(file.source, name == "." ? "" : name, {},
+             has_private_name(normal_name(file.source)) ? Tree::Guard() : guard);
   }
   tree.settle();
   return tree;

@@ -43,9 +43,13 @@ bool matches(const Strings& pattern, const Strings& path) {
 
 }  // namespace
 
-IgnorePatterns::IgnorePatterns(std::string_view bytes) {
-  const auto decoded = decode_text(bytes, "a list of files to ignore");
-  for (std::string_view text = decoded; !text.empty();) {
+IgnorePatterns IgnorePatterns::read(const fs::path& file) {
+  const auto bytes = is_folder(file) ? "" : try_read_file(file).value_or("");
+  return IgnorePatterns(decode_text(bytes, file.native()));
+}
+
+IgnorePatterns::IgnorePatterns(std::string_view text) {
+  while (!text.empty()) {
     auto line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (line.ends_with('\r')) line.remove_suffix(1);
@@ -62,25 +66,27 @@ IgnorePatterns::IgnorePatterns(std::string_view bytes) {
   }
 }
 
-std::optional<bool> IgnorePatterns::verdict(std::string_view path, bool is_folder) const {
+std::optional<bool> IgnorePatterns::verdict(std::string_view path, bool is_folder,
+                                            bool is_wanted) const {
   if (patterns_.empty()) return std::nullopt;
   const auto parts = parts_of(path);
   for (const auto& pattern : std::views::reverse(patterns_)) {
     if (pattern.folders_only && !is_folder) continue;
+    if (is_wanted && pattern.parts.back() == "*") continue;
     if (matches(pattern.parts, parts)) return !pattern.keeps;
   }
   return std::nullopt;
 }
 
-std::optional<bool> IgnoreFiles::verdict(std::string_view relative, bool is_folder) {
+std::optional<bool> IgnoreFiles::verdict(std::string_view relative, bool is_folder,
+                                         std::string_view wanted) {
   for (auto folder = parent_name(relative);; folder = parent_name(folder)) {
     auto known = by_folder_.find(folder);
     if (known == by_folder_.end()) {
-      const auto text = try_read_file(root_ / folder / file_name_).value_or("");
-      known = by_folder_.emplace(folder, IgnorePatterns(text)).first;
+      known = by_folder_.emplace(folder, IgnorePatterns::read(root_ / folder / file_name_)).first;
     }
     const auto inner = relative.substr(folder.empty() ? 0 : folder.size() + 1);
-    const auto verdict = known->second.verdict(inner, is_folder);
+    const auto verdict = known->second.verdict(inner, is_folder, folder.size() < wanted.size());
     if (verdict || folder.empty()) return verdict;
   }
 }

@@ -12,9 +12,13 @@ namespace treadle::pack {
 /// The patterns of one file in the syntax of `.gitignore`.
 class IgnorePatterns {
  public:
-  explicit IgnorePatterns(std::string_view bytes);
+  explicit IgnorePatterns(std::string_view text);
+  /// A file that is absent has no patterns.
+  static IgnorePatterns read(const fs::path& file);
+
   /// True to leave the path out, false to keep it, and empty if no pattern speaks of it.
-  std::optional<bool> verdict(std::string_view path, bool is_folder) const;
+  /// `is_wanted` passes over patterns that match every name, such as `*` and `scratch/**`.
+  std::optional<bool> verdict(std::string_view path, bool is_folder, bool is_wanted = false) const;
 
  private:
   struct Pattern {
@@ -31,7 +35,9 @@ class IgnoreFiles {
   IgnoreFiles(fs::path root, std::string file_name)
       : root_(std::move(root)), file_name_(std::move(file_name)) {}
 
-  std::optional<bool> verdict(std::string_view relative, bool is_folder);
+  /// To the files above the folder `wanted`, the path is wanted: see IgnorePatterns.
+  std::optional<bool> verdict(std::string_view relative, bool is_folder,
+                              std::string_view wanted = {});
 
  private:
   fs::path root_;

@@ -61,7 +61,7 @@ void until_sources_hold_still(const std::function<void()>& attempt) {
   }
 }
 
-void Tree::add(const fs::path& source, const std::string& name, const Filter& filter) {
+void Tree::add(const fs::path& source, const std::string& name, const Filter& filter, Guard guard) {
   const auto path = name.empty() ? real_path(source) : with_real_folders(fs::absolute(source));
   struct stat facts{};
   if (::lstat(path.c_str(), &facts) != 0) {
@@ -74,7 +74,7 @@ void Tree::add(const fs::path& source, const std::string& name, const Filter& fi
     throw bad_request(format("cannot ship {} under the name '{}'", source.native(), name),
                       "give it a relative name with no '..' in it");
   }
-  mounts_.push_back({path, name});
+  mounts_.push_back({path, name, std::move(guard)});
   names_by_source_.emplace(path, name);
   if (!name.empty()) note(name, facts);
   if (S_ISDIR(facts.st_mode)) walk(open_file(path, O_RDONLY | O_DIRECTORY), "", filter);
@@ -120,7 +120,9 @@ void Tree::walk(Fd folder, const std::string& relative, const Filter& filter) {
       throw cannot_read(path, errno);
     }
     if (!can_ship(facts) || (filter && !filter(path, S_ISDIR(facts.st_mode)))) continue;
-    note(child_name(mount.name, path), facts);
+    auto name = child_name(mount.name, path);
+    if (mount.guard && !mount.guard(child_name(mount.source, path), name)) continue;
+    note(std::move(name), facts);
     if (!S_ISDIR(facts.st_mode)) continue;
     Fd inner(::openat(parent, child->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (!inner && errno != ENOENT) throw cannot_read(path, errno);
@@ -180,7 +182,7 @@ void Tree::resolve_link(const std::string& name) {
                       "remove the link, or ship that folder instead");
   }
   if (!fs::is_regular_file(end, error) && !is_folder(end)) return;
-  add(end, name);
+  add(end, name, {}, mounts_[link->mount].guard);
   if (entries_.size() > sorted_ + 1) return sort();
   // Where an installer links each file to its cache, sorting for each would take quadratic time.
   *link = std::move(entries_.back());

@@ -59,9 +59,13 @@ class Tree {
  public:
   /// Given a path relative to the source, says whether to take it. A folder is asked about first.
   using Filter = std::function<bool(std::string_view relative, bool is_folder)>;
+  /// The same, given a path of this machine and its name in the tree. It is also asked about all
+  /// that a link brings in, so it must last until the tree is settled.
+  using Guard = std::function<bool(const fs::path& source, const std::string& name)>;
 
   /// Adds a file, a link or a whole folder. Only a folder's name may be empty.
-  void add(const fs::path& source, const std::string& name, const Filter& filter = {});
+  void add(const fs::path& source, const std::string& name, const Filter& filter = {},
+           Guard guard = {});
   void add_link(const std::string& name, const std::string& target);
   /// Sorts the entries. Makes links within the tree relative, and replaces the others by what they
   /// point at. Call it after adding, and before looking anything up.
@@ -80,6 +84,7 @@ class Tree {
   struct Mount {
     std::string source;
     std::string name;
+    Guard guard;
   };
 
   void note(std::string name, const struct stat& facts);

@@ -8,10 +8,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::string_view text(reinterpret_cast<const char*>(data), size);
   pack::parse_conda_record(text);
   pack::Relocator({{"/e", ""}, {"/e/s", "s"}}, "/a new root").rewrite_text(text);
-  try {
-    pack::IgnorePatterns(text).verdict("a/bb/a/c.py", false);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it looks like UTF-16, and is not
-  }
+  pack::IgnorePatterns(text).verdict("a/bb/a/c.py", false);
   try {
     pack::Manifest::decode(text).encode();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
