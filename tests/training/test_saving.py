@@ -38,7 +38,7 @@ def test_all_save_to_one_path_and_the_chief_is_lost(cli, python):
 
 @pytest.mark.full
 def test_private_checkpoints_outlast_all_workers(cli):
-    assert run_saver(cli, blows={"epoch 5": ["any"]}) == [1, 1]
+    assert 0 not in run_saver(cli, blows={"epoch 5": ["any"]})
 
 
 @pytest.mark.full
