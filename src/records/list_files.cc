@@ -1,3 +1,5 @@
+#include "records/list_files.h"
+
 #include <set>
 
 #include "base/error.h"
@@ -49,11 +51,13 @@ Strings expand(FileSystem& files, const std::string& pattern) {
 
 }  // namespace
 
-Strings list_files(const Strings& patterns) {
+Strings list_files(const Strings& patterns) { return list_files(patterns, nullptr); }
+
+Strings list_files(const Strings& patterns, const std::shared_ptr<FileSystem>& given) {
   Strings all;
   std::set<std::string> seen;
   for (const auto& pattern : patterns) {
-    const auto files = file_system_of(pattern);
+    const auto files = given ? given : file_system_of(pattern);
     // A shell that expands `folder/*` passes the markers too.
     const auto name = pattern.substr(pattern.rfind('/') + 1);
     if (patterns.size() > 1 && (name == "_SUCCESS" || name.ends_with(".crc"))) continue;
