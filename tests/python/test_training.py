@@ -60,10 +60,10 @@ def test_an_experiment_without_a_chief_names_the_fix(run):
 
 
 @pytest.mark.full
-def test_workers_without_a_ps_do_not_hang_an_experiment(run):
-    result = run(estimators.input_ends_early, {"chief": 1, "worker": 1})
-    assert result.evaluations[-1].step == 70
-    assert any("add a ps task" in warning for warning in result.status.warnings)
+def test_an_experiment_whose_workers_share_nothing_is_refused(run):
+    with pytest.raises(JobFailed, match="add a ps task") as caught:
+        run(estimators.input_ends_early, {"chief": 1, "worker": 1}, max_restarts=3)
+    assert (caught.value.cause.kind, caught.value.status.restarts) == ("setup", 0)
 
 
 def test_the_hook_stops_all_reduce_workers_at_one_step(run):
@@ -101,11 +101,9 @@ def test_the_callbacks_work_with_parameter_servers(old_tensorflow):
     assert result.value == pytest.approx(3 + 97 * 0.9**taken)
 
 
-@pytest.mark.parametrize(("ps", "last_steps"), [(0, [10, 10]), (1, [10, 20])])
 @pytest.mark.full
-def test_a_session_waits_for_no_late_or_finished_peer(old_tensorflow, ps, last_steps):
-    tasks = {"master": TaskSpec(role="chief"), "worker": TaskSpec(), "ps": TaskSpec(instances=ps)}
+def test_a_session_waits_for_no_late_or_finished_peer(old_tensorflow):
+    tasks = {"master": TaskSpec(role="chief"), "worker": TaskSpec(), "ps": TaskSpec()}
     cluster = LocalCluster(tasks, environment=old_tensorflow, timeouts={"drain": "5m"})
     result = cluster.run(strategies.count_in_a_session, success="chief")
-    assert steps(result) == last_steps
-    assert any("no ps" in warning for warning in result.status.warnings) == (ps == 0)
+    assert steps(result) == [10, 20]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, NamedTuple
 
-from treadle._task import reporting
+from treadle._task.task_exit import SetupError
 from treadle._tensorflow import estimator_defaults
 
 
@@ -35,11 +35,10 @@ def run(experiment: Experiment, *, job_has_evaluator: bool) -> None:
     role = os.environ.get("TREADLE_ROLE", config.task_type)
     if role == "evaluator":
         _evaluate(experiment)
-    elif role == "worker" and not config.num_ps_replicas and not config.train_distribute:
-        # This worker would wait for hours for variables that nobody initialises.
-        reporting.warn(
-            "the workers of this Experiment share no variables with its chief, which trains alone; "
-            "add a ps task, or set train_distribute in the RunConfig"
+    elif config.num_worker_replicas > 1 and not (config.num_ps_replicas or config.train_distribute):
+        raise SetupError(
+            "the workers of this Experiment could share no variables with its chief",
+            "add a ps task, set train_distribute in the RunConfig, or leave the workers out",
         )
     else:
         _train(experiment)

@@ -8,8 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from treadle._task import reporting
+from treadle._task.task_exit import SetupError
 from treadle.distributed._core.task import TaskSpecDef
+from treadle.distributed._core.time_limit import is_all_reduce
 from treadle.distributed._sessions.hooks import ReportHook, WaitForChief
 
 v1 = tf.compat.v1
@@ -36,6 +37,8 @@ def DistributedSession(
     reports its progress. On a ps this call never returns.
     """
     spec = task_spec or TaskSpecDef()
+    if not spec.is_evaluator() and spec.num_workers > 1 and not spec.num_ps:
+        _require_exchange(spec.num_workers)
     target = spec.target() or ""
     folder = None if checkpoint_dir is None else os.fspath(checkpoint_dir)
     config = _with_filters(config, spec)
@@ -46,8 +49,6 @@ def DistributedSession(
     if not spec.is_master():
         if spec.is_evaluator() or not spec.num_ps:
             # No chief can reach these variables, so this task sets them up, and saves nothing.
-            if not spec.is_evaluator():
-                reporting.warn("the cluster has no ps, so each worker trains variables of its own")
             creator = v1.train.ChiefSessionCreator(scaffold, target, config, folder)
             return v1.train.MonitoredSession(creator, hooks, stop_grace_period_secs)
         hooks.append(WaitForChief(target, config))
@@ -69,6 +70,19 @@ def DistributedSession(
         log_step_count_steps=log_step_count_steps,
         **{name: period for name, period in periods.items() if period is not _DEFAULT},
         **options,
+    )
+
+
+def _require_exchange(workers: int) -> None:
+    """Without a ps each worker has variables of its own, which only collective ops keep alike."""
+    kinds = (op.type.lower() for op in v1.get_default_graph().get_operations())
+    if is_all_reduce(tf.distribute.get_strategy()) or any(
+        "allreduce" in kind or kind.startswith("collective") for kind in kinds
+    ):
+        return
+    raise SetupError(
+        f"the session's {workers} workers would each train a model of their own: there is no ps",
+        "add a ps task, or run one worker",
     )
 
 
