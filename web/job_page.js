@@ -39,13 +39,14 @@ function drawFacts(job) {
   const board = job.tasks.find((task) => task.role === "tensorboard" && task.state === "running");
   const link = { href: `http://${board?.address}/`, target: "_blank" };
   const [last] = job.evaluations;
+  const caveat = job.last_evaluation_is_stale ? " (the evaluator did not finish)" : "";
   const metrics = metricsOf(last).map(([name, v]) => `${name} ${number(v)}`);
   return [
     ["Back end", job.backend + (job.backend_id === job.id ? "" : ` ${job.backend_id}`)],
     ["Submitted", moment(job.submitted * 1000)],
     labelsOf(job) && ["Labels", labelsOf(job)],
     ["Restarts", `${job.restarts}`],
-    last && [`Evaluation at step ${number(last.step)}`, metrics.join(", ")],
+    last && [`Evaluation at step ${number(last.step)}`, metrics.join(", ") + caveat],
     board && ["TensorBoard", html("a", link, board.address)],
     ["Model directory", job.model_dir],
   ]
@@ -96,12 +97,12 @@ export function showJob(main, id, signal) {
     if (!summary.isConnected) fill(main, cause, summary, charts.node, tasks.node, logs.node);
     const taken = duration((job.ended ? job.ended * 1000 : job.now) - job.submitted * 1000);
     phase.textContent = job.ended ? `after ${taken}` : `${PHASES[job.phase]} · ${taken}`;
-    const { backend_id, restarts, evaluations } = job;
+    const { backend_id, restarts, evaluations, last_evaluation_is_stale: stale } = job;
     const board = job.tasks.at(-1);
     refill(cause, job.cause, () => drawCause(job.cause, openLog));
     refill(name, job.name, () => job.name);
     refill(state, job.state, () => badge(job.state));
-    refill(facts, [backend_id, restarts, evaluations, board.state], () => drawFacts(job));
+    refill(facts, [backend_id, restarts, evaluations, stale, board.state], () => drawFacts(job));
     refill(events, job.marks, () => drawEvents(job));
     charts.show(linesOf(job), job.undrawn);
     tasks.show(job);

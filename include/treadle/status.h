@@ -127,6 +127,8 @@ struct TREADLE_API JobStatus {
   /// Whether a job that failed or was killed can be resumed. Empty for other jobs, in a list, and
   /// where this machine cannot look.
   std::optional<bool> has_backup;
+  /// The evaluator did not finish, so the last evaluation may not be of the final model.
+  bool last_evaluation_is_stale = false;
 
   /// What `treadle status --json` prints.
   std::string to_json() const;

@@ -9,15 +9,19 @@ struct CoordinatorClient::Dial {
   Strings addresses;
   bool look_up = false;
   std::size_t first = 0;  ///< rotates, in case an address leads to some other server
+  int epoch = 0;          ///< of the last coordinator that answered, or 0
   bool job_is_over = false;
+  bool is_dismissed = false;
   Fd socket;
 
-  void run(const JobFolder& job) {
+  void run(const JobFolder& job, const std::string& container) {
     try {
       const auto published = look_up ? job.find_coordinator() : addresses;
       job_is_over = !published;
       if (job_is_over) return;
       if (!published->empty()) addresses = *published;
+      is_dismissed = look_up && epoch > 0 && job.is_dismissed(container, epoch);
+      if (is_dismissed) return;
     } catch (const std::exception& error) {
       log_line(error.what());
     }
@@ -56,14 +60,16 @@ void CoordinatorClient::send(const Message& message, Payload payload) {
 }
 
 void CoordinatorClient::dial() {
-  const auto outcome = std::make_shared<Dial>(
-      Dial{addresses_, failures_ > 0, static_cast<std::size_t>(std::max(failures_ - 1, 0) / 2)});
-  dialler_.run([this, outcome] { outcome->run(job_); },
+  const auto outcome = std::make_shared<Dial>(Dial{
+      addresses_, failures_ > 0, static_cast<std::size_t>(std::max(failures_ - 1, 0) / 2), epoch_});
+  dialler_.run([this, outcome] { outcome->run(job_, container_); },
                [this, outcome](const std::exception*) { dialled(*outcome); });
 }
 
 void CoordinatorClient::dialled(Dial& outcome) {
   if (outcome.job_is_over) return handlers_.orphaned("the job is over");
+  // The task's replacement may be starting, so it must not run on until the `orphan` timeout.
+  if (outcome.is_dismissed) return handlers_.received(message::Instruct{{.leave = true}}, "");
   addresses_ = outcome.addresses;
   if (!outcome.socket) return hang_up("");
   own_host_ = local_address(outcome.socket.get()).host;

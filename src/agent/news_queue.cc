@@ -35,8 +35,9 @@ void NewsQueue::reconnected() {
 void NewsQueue::send_more() {
   if (in_flight_ > 0 || waiting_.empty()) return;
   for (std::size_t metrics = 0; metrics < kMetricsInFlight && in_flight_ < std::ssize(waiting_);) {
-    const auto& message = waiting_[in_flight_++];
-    const auto* measure = get_if<message::Measure>(&message);
+    auto& message = waiting_[in_flight_++];
+    auto* measure = get_if<message::Measure>(&message);
+    if (measure != nullptr) measure->number = kept_ + in_flight_;
     metrics += 1 + (measure != nullptr ? measure->measurement.metrics.size() : 16);
     send_(message);
   }

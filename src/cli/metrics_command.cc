@@ -20,7 +20,8 @@ struct JobMetrics {
   JobStatus status;
   std::vector<Reported> history;
 
-  /// The chief's last step, and the last value of each metric. An evaluation's outranks all others.
+  /// The chief's last step, and the last value of each metric. An evaluation's outranks all others,
+  /// unless its evaluator did not finish.
   Measurement outcome() const {
     Measurement last;
     const auto& chief = status.tasks[0].task;
@@ -28,9 +29,13 @@ struct JobMetrics {
       if (point.task == chief || point.is_evaluation)
         last.step = std::max(last.step, point.measurement.step);
     }
+    std::string late_evaluator;
+    for (const auto& point : history) {
+      if (point.is_evaluation && status.last_evaluation_is_stale) late_evaluator = point.task;
+    }
     const auto take = [&](const auto& is_wanted) {
       for (const auto& point : history) {
-        if (!is_wanted(point)) continue;
+        if (!is_wanted(point) || point.task == late_evaluator) continue;
         for (const auto& [name, value] : point.measurement.metrics) last.metrics[name] = value;
       }
     };
@@ -179,6 +184,12 @@ int show_metrics(const MetricsOptions& options) {
         : options.csv      ? metrics_as_csv(jobs, columns)
         : jobs.size() == 1 ? series_table(jobs[0], columns)
                            : comparison_table(jobs, columns));
+  for (const auto& job : jobs) {
+    if (!job.status.last_evaluation_is_stale || options.json) continue;
+    say(format(
+        "the evaluator of job {} did not finish, so its figures may not be the final model's",
+        job.status.id));
+  }
   if (columns.metrics.empty() && !options.json) {
     say("no metric has been reported; distributed.fit and distributed.report do that");
   }

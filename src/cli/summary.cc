@@ -72,11 +72,17 @@ std::string explain(const JobStatus& status) {
 
 Strings last_evaluation(const JobStatus& status) {
   const auto& last = status.evaluations.back();
-  return {"last evaluation", printable(format("{} (step {})", describe_metrics(last), last.step))};
+  const char* caveat = status.last_evaluation_is_stale
+                           ? "; maybe not the final model's, as the evaluator did not finish"
+                           : "";
+  return {status.last_evaluation_is_stale ? "earlier evaluation" : "last evaluation",
+          printable(format("{} (step {}){}", describe_metrics(last), last.step, caveat))};
 }
 
-// Where this machine cannot look, a job that had a group has probably left a backup.
+// Where this machine cannot look, a job that had a group has probably left a backup. That of a job
+// that has diverged holds the ruined model.
 void add_backup(const JobStatus& status, std::vector<Strings>& facts) {
+  if (status.cause && status.cause->kind == CauseKind::diverged) return;
   const bool is_cut_short = status.ended && status.state != JobStatus::State::succeeded;
   if (!status.has_backup.value_or(is_cut_short && !status.group_changes.empty())) return;
   facts.push_back({"backup", format("{}go on from it with: treadle rerun {} --resume",

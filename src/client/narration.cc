@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "base/units.h"
+#include "state/losses.h"
 #include "wire/messages.h"
 
 namespace treadle {
@@ -29,6 +30,19 @@ std::string narrate_evaluation(const Measurement& evaluation) {
   return format("evaluated step {}: {}", evaluation.step, describe_metrics(evaluation));
 }
 
+// Only the chief's change for the worse is told, since every worker then says so at every step.
+std::string narrate_loss(const event::Measured& measured, const JobState& before) {
+  const auto& chief = before.task(before.membership.chief);
+  const auto check_of = [](const std::optional<Measurement>& measurement) {
+    return loss_check_of(measurement.value_or(Measurement{})).value_or(Measurement{});
+  };
+  const auto check = check_of(measured.measurement);
+  if (measured.task != chief.name || check.metrics.empty()) return "";
+  const bool is_known = !check_of(chief.progress).metrics.empty();
+  return is_known ? ""
+                  : format("the {}; the job fails unless it recovers", describe_bad_loss(check));
+}
+
 // If the job does not linger, the closing message follows at once.
 std::string narrate_verdict(const event::Decided& decided, JobState job) {
   job.apply(decided, {});
@@ -51,8 +65,10 @@ std::string narrate(const Event& event, const JobState& before) {
           },
           [&](const event::Started& started) { return narrate_start(started, before); },
           [](const event::Restarting& restarting) { return narrate_restart(restarting); },
-          [](const event::Measured& measured) {
-            return measured.is_evaluation ? narrate_evaluation(measured.measurement) : "";
+          [&](const event::Measured& measured) {
+            auto loss = narrate_loss(measured, before);
+            if (!measured.is_evaluation) return loss;
+            return narrate_evaluation(measured.measurement) + (loss.empty() ? "" : "; " + loss);
           },
           [&](const event::Decided& decided) { return narrate_verdict(decided, before); },
           [&](const event::Regrouped& regrouped) {

@@ -257,6 +257,7 @@ class Coordinator final : public ProvisionerListener {
                             connections_.tell_agent(release.container, kLeave);
                             provisioner_->release(release.container);
                           },
+                          [&](const action::Dismiss& lost) { dismiss(lost.container); },
                           [&](const action::Avoid& avoid) { provisioner_->avoid(avoid.host); },
                           [&](const action::Finish& how) {
                             if (how.remove_backup) remove_backup();
@@ -265,6 +266,13 @@ class Coordinator final : public ProvisionerListener {
                           [&](const action::Requeue&) { logs_.drain([this] { requeue(); }); },
                           [](const auto&) {}},
                action);
+  }
+
+  void dismiss(const std::string& container) {
+    chores_.run([this, container] { folder_.dismiss(container, epoch_); },
+                [](const std::exception* error) {
+                  if (error != nullptr) log_line(error->what());
+                });
   }
 
   void requeue() {
@@ -325,7 +333,9 @@ class Coordinator final : public ProvisionerListener {
               logs_.add(log, payload);
             },
             [&](const message::Measure& measure) {
-              policy_.measured(container, measure.measurement, measure.is_evaluation);
+              measure.is_evaluation
+                  ? policy_.evaluated(container, measure.measurement, measure.number)
+                  : policy_.measured(container, measure.measurement);
             },
             [&](const message::Warn& warn) { policy_.task_warned(container, warn.text); },
             [&](const message::Receipt& receipt) {

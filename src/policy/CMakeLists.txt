@@ -1,1 +1,1 @@
-treadle_library(policy USES treadle_state)
+treadle_library(policy USES treadle_fs treadle_state)

@@ -19,6 +19,7 @@ constexpr std::string_view kStartedEarly =
     "TensorFlow had already started: make the strategy, and configure devices, before any tensor, "
     "dataset or model; one that a function takes from its script is made as the function arrives, "
     "so make it inside the function";
+constexpr std::string_view kLossIsNan = "lower the learning rate, or look for NaN in the data";
 constexpr std::string_view kFullDisk = "free some space on the disk that it writes to";
 
 struct Symptom {
@@ -37,6 +38,8 @@ constexpr Symptom kSymptoms[] = {
     {"must be configured at program startup", kStartedEarly},
     {"cannot be modified after being initialized", kStartedEarly},
     {"cannot be modified after initialization", kStartedEarly},
+    {"NanLossDuringTrainingError", kLossIsNan},
+    {"NaN or Inf loss encountered", kLossIsNan},
     {"No space left on device", kFullDisk},
     {"Disk quota exceeded", kFullDisk},
     {"ModuleNotFoundError",

@@ -3,6 +3,9 @@
 
 #include "base/format.h"
 #include "base/units.h"
+#include "fs/foreign.h"
+#include "job/backup_folder.h"
+#include "policy/divergence.h"
 #include "policy/policy.h"
 
 namespace treadle {
@@ -125,8 +128,19 @@ void Policy::wind_down() {
   if (!faults_.empty()) return;
   if (evaluator != nullptr) {
     if (now_ - *gang_ended_ < timeouts.evaluator) return;
-    warn(format("stopped {}: it had not finished {} after training (see timeouts.evaluator)",
-                evaluator->name, format_duration(timeouts.evaluator)));
+    warn(
+        format("stopped {}: it had not finished {} after training, so the final model may not have "
+               "been evaluated (see timeouts.evaluator)",
+               evaluator->name, format_duration(timeouts.evaluator)));
+  }
+  const auto divergence = find_divergence(state_);
+  divergence ? decide_job(Verdict::failed, divergence) : succeed();
+}
+
+void Policy::succeed() {
+  if (is_foreign(spec().model_dir) && !state_.group_changes.empty()) {
+    warn("Treadle cannot reach the job's backup, which is no longer needed; to delete it, run: " +
+         command_to_delete(backup_folder(spec().model_dir, state_.record().backup_id())));
   }
   decide_job(Verdict::succeeded);
 }

@@ -1,10 +1,9 @@
 // Takes in news, and runs each part of the policy in turn.
 #include "policy/policy.h"
 
-#include <cmath>
 #include <utility>
 
-#include "base/mentions.h"
+#include "base/format.h"
 #include "policy/advice.h"
 
 namespace treadle {
@@ -12,10 +11,11 @@ namespace {
 
 constexpr std::size_t kMostWarnings = 200;
 
-static std::size_t hash_of_evaluation(const Measurement& evaluation) {
+// Text is compared, since NaN equals nothing.
+std::string text_of_evaluation(const Measurement& evaluation) {
   auto text = format("{} {}", evaluation.step, evaluation.checkpoint);
   for (const auto& [name, value] : evaluation.metrics) text += format("\n{} {}", name, value);
-  return std::hash<std::string>()(text);
+  return text;
 }
 
 }  // namespace
@@ -122,21 +122,19 @@ void Policy::disconnected(const std::string& container) {
   }
 }
 
-void Policy::measured(const std::string& container, const Measurement& measurement,
-                      bool is_evaluation) {
+void Policy::evaluated(const std::string& container, const Measurement& evaluation,
+                       std::int64_t number) {
+  const auto* task = task_in(container);
+  // After a reconnection an agent repeats those for which it has no receipt.
+  if (task == nullptr || (number > 0 && number <= task->evaluation_number)) return;
+  const auto& known = state_.evaluations;
+  if (known.empty() || text_of_evaluation(known.back()) != text_of_evaluation(evaluation))
+    record(event::Measured{task->name, true, evaluation, number});
+}
+
+void Policy::measured(const std::string& container, const Measurement& measurement) {
   const auto* task = task_in(container);
   if (task == nullptr) return;
-  check_loss(*task, measurement);
-  if (is_evaluation) {
-    // After a reconnection an agent repeats those for which it has no receipt.
-    while (hashed_evaluations_ < state_.evaluations.size()) {
-      known_evaluations_.insert(hash_of_evaluation(state_.evaluations[hashed_evaluations_++]));
-    }
-    if (!known_evaluations_.contains(hash_of_evaluation(measurement))) {
-      record(event::Measured{task->name, true, measurement});
-    }
-    return;
-  }
   auto& seen = watch(*task);
   const auto& recent = seen.unjournalled.measurements();
   const bool is_same_step = recent.empty()
@@ -145,19 +143,6 @@ void Policy::measured(const std::string& container, const Measurement& measureme
   if (!seen.reports_steps || !is_same_step) seen.progress_at = now_;
   seen.reports_steps = true;
   seen.unjournalled.add(measurement);
-}
-
-// Once for a job, since every worker then says so at every step.
-void Policy::check_loss(const TaskState& task, const Measurement& measurement) {
-  constexpr std::string_view kAdvice =
-      "; the model is probably ruined: lower the learning rate, or look for NaN in the data";
-  for (const auto& [name, value] : measurement.metrics) {
-    if (std::isfinite(value) || !mentions(lower(name), "loss")) continue;
-    const auto is_known = [&](const std::string& warning) { return warning.ends_with(kAdvice); };
-    if (std::ranges::any_of(state_.warnings, is_known)) return;
-    warn(format("{}: its {} is {} at step {}{}", task.name, name.substr(0, 100),
-                std::isnan(value) ? "NaN" : "infinite", measurement.step, kAdvice));
-  }
 }
 
 void Policy::warn(const std::string& message) {
@@ -260,6 +245,8 @@ void Policy::record_exit(const TaskState& task, Outcome outcome, std::optional<i
   journal_progress(task);
   const auto& report = watch(task).report;
   const bool whole = report.attempt == task.attempt && report.exit;
+  if (outcome == Outcome::lost && !whole)
+    decision_.actions.emplace_back(action::Dismiss{task.container});
   record(event::Exited{task.name, outcome, code, report.peak_memory,
                        whole ? std::optional(report.log_size) : std::nullopt,
                        whole ? std::optional(report.cpu_time) : std::nullopt});

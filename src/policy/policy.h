@@ -4,7 +4,6 @@
 #include <map>
 #include <random>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "state/job_state.h"
 #include "state/latest_progress.h"
@@ -29,6 +28,10 @@ struct Instruct {
 struct Release {
   std::string container;
 };
+/// The container's task is given up for lost, and its agent may be where no order reaches it.
+struct Dismiss {
+  std::string container;
+};
 struct Avoid {
   std::string host;
 };
@@ -42,7 +45,7 @@ struct Requeue {};
 }  // namespace action
 
 using Action = std::variant<action::Ask, action::Withdraw, action::Instruct, action::Release,
-                            action::Avoid, action::Finish, action::Requeue>;
+                            action::Dismiss, action::Avoid, action::Finish, action::Requeue>;
 
 /// The events must be in the journal before the actions are taken.
 struct Decision {
@@ -73,7 +76,9 @@ class Policy {
   /// False if it was a mere heartbeat, which can wait for the next regular `decide`.
   bool heard(const std::string& container, const AgentReport& report);
   void disconnected(const std::string& container);
-  void measured(const std::string& container, const Measurement& measurement, bool is_evaluation);
+  void measured(const std::string& container, const Measurement& measurement);
+  /// `number` rises within an attempt, and is the same for an evaluation that is sent again.
+  void evaluated(const std::string& container, const Measurement& evaluation, std::int64_t number);
   void warn(const std::string& message);
   /// Tasks share half of the room for warnings, so that they never crowd out ours.
   void task_warned(const std::string& container, const std::string& text);
@@ -126,7 +131,6 @@ class Policy {
   // policy.cc
   void forgive_pause(Duration now);
   void journal_progress(const TaskState& task);
-  void check_loss(const TaskState& task, const Measurement& measurement);
   void note_exit(const TaskState& task);
   void record_exit(const TaskState& task, Outcome outcome, std::optional<int> code);
   void stop(const TaskState& task, bool at_fault = false);
@@ -204,6 +208,7 @@ class Policy {
   void check_training_done();
   void check_ending();
   void wind_down();
+  void succeed();
   void remove_backup();
   void end_linger(bool at_once);
   bool trains(const TaskState& task);
@@ -251,8 +256,6 @@ class Policy {
   Duration last_success_{};
   std::optional<Duration> gang_ended_;
   bool finished_ = false;
-  std::unordered_set<std::size_t> known_evaluations_;  ///< by hash
-  std::size_t hashed_evaluations_ = 0;
 };
 
 }  // namespace treadle

@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "base/units.h"
+#include "policy/divergence.h"
 
 namespace treadle {
 
@@ -26,6 +27,8 @@ event::Decided judge_unsupervised(const JobState& state, const ManagerReport& re
   const bool had_coordinator = state.last_entry > 0;
   const auto details = trim(report.diagnostics);
   if (report.state == ManagerReport::State::killed) return event::Decided{Verdict::killed};
+  if (auto divergence = state.training_done ? find_divergence(state) : std::nullopt)
+    return event::Decided{Verdict::failed, std::move(divergence)};
   // Its coordinator said so, and could not store it.
   if (report.state == ManagerReport::State::succeeded && state.training_done)
     return event::Decided{Verdict::succeeded};

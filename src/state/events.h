@@ -62,6 +62,7 @@ struct Exited {
   std::int64_t peak_memory = 0;
   std::optional<std::int64_t> log_size;  ///< unknown if the agent was lost
   std::optional<Duration> cpu_time;      ///< likewise
+  std::optional<Measurement> last_loss;  ///< see loss_check_of
 };
 
 struct Restarting {
@@ -103,6 +104,7 @@ struct Measured {
   std::string task;
   bool is_evaluation = false;
   Measurement measurement;
+  std::int64_t number = 0;  ///< see message::Measure
 };
 
 struct Warned {

@@ -65,6 +65,7 @@ struct JobState::Applier {
     state.at_fault = false;
     state.exit_code.reset();
     state.mean_cores.reset();
+    state.evaluation_number = 0;
     if (!job.first_start) job.first_start = time;
     job.last_start = time;
   }
@@ -83,6 +84,7 @@ struct JobState::Applier {
     state.exit_code = exited.exit_code;
     state.peak_memory = std::max(state.peak_memory, exited.peak_memory);
     state.log_sizes.push_back(exited.log_size);
+    if (exited.last_loss) state.last_loss = exited.last_loss;
     if (exited.cpu_time && time > state.started_at) {
       const double cores = seconds(*exited.cpu_time) / seconds(time - state.started_at);
       state.mean_cores = std::round(cores * 100) / 100;
@@ -146,7 +148,11 @@ struct JobState::Applier {
   }
 
   void operator()(const event::Measured& measured) const {
-    if (measured.is_evaluation) job.evaluations.push_back(measured.measurement);
+    if (measured.is_evaluation) {
+      job.evaluations.push_back(measured.measurement);
+      job.last_evaluator = task(measured.task).id;
+      task(measured.task).evaluation_number = measured.number;
+    }
     auto& progress = task(measured.task).progress;
     progress = merged(measured.is_evaluation ? std::nullopt : progress, measured.measurement);
   }
@@ -187,6 +193,7 @@ void JobState::apply(const Event& event, Duration time) { std::visit(Applier{*th
 void JobState::apply(const Entry& entry) {
   for (const auto& event : entry.events) apply(event, entry.time);
   last_entry = entry.number;
+  last_entry_at = entry.time;
 }
 
 const TaskState* JobState::find(const std::string& task) const {
@@ -239,6 +246,8 @@ JobStatus JobState::status() const {
     status.cause = verdict->cause;
     status.ended = seconds(*ended);
   }
+  status.last_evaluation_is_stale =
+      training_done && verdict && last_evaluator && !task(*last_evaluator).succeeded();
   status.group_changes.assign(group_changes.begin(), group_changes.end());
   for (const auto* each : in_order()) {
     const auto& task = *each;

@@ -53,6 +53,8 @@ struct TaskState {
   std::int64_t peak_memory = 0;
   std::optional<double> mean_cores;
   std::optional<Measurement> progress;
+  std::optional<Measurement> last_loss;  ///< of the attempts that have ended: see loss_check_of
+  std::int64_t evaluation_number = 0;    ///< of the attempt's latest evaluation
   /// For each attempt that has ended, the size of its log, if known.
   std::vector<std::optional<std::int64_t>> log_sizes;
 
@@ -90,6 +92,7 @@ class JobState {
   std::deque<TaskState> tasks;  ///< by id; they never move
   Membership membership;
   std::int64_t last_entry = 0;
+  Duration last_entry_at{};
   std::optional<Duration> first_start;
   Duration last_start{};
   std::optional<Duration> last_loss;
@@ -103,6 +106,7 @@ class JobState {
   int losses = 0;
   int requeues = 0;
   std::vector<Measurement> evaluations;
+  std::optional<TaskId> last_evaluator;
   Strings warnings;
   std::deque<GroupChange> group_changes;  ///< the latest ones
 

@@ -1,5 +1,6 @@
 #include "store/job_folder.h"
 
+#include "base/bytes.h"
 #include "base/damage.h"
 #include "base/error.h"
 #include "base/full_disk.h"
@@ -56,6 +57,19 @@ std::optional<Strings> JobFolder::find_coordinator() const {
   if (!newest) return std::nullopt;
   if (newest->empty()) return Strings();
   return split(store_->read(staging() + "/" + *newest).value_or(""), '\n');
+}
+
+std::string JobFolder::dismissal(const std::string& container) const {
+  return staging() + "/dismissed/" + to_hex(sha256(container));
+}
+
+void JobFolder::dismiss(const std::string& container, int epoch) const {
+  // A job whose folder has been deleted must stay so.
+  if (store_->stat(secret())) store_->write(dismissal(container), std::to_string(epoch));
+}
+
+bool JobFolder::is_dismissed(const std::string& container, int epoch) const {
+  return parse_number<int>(store_->read(dismissal(container)).value_or("")) >= epoch;
 }
 
 bool JobFolder::is_superseded(int epoch) const {

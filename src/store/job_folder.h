@@ -53,10 +53,16 @@ class JobFolder {
   /// The newest coordinator's addresses: none before it has started, and no list after the job.
   std::optional<Strings> find_coordinator() const;
 
+  /// Leaves word for an agent that may be cut off from the coordinator of that epoch.
+  void dismiss(const std::string& container, int epoch) const;
+  /// By the coordinator of that epoch, or a later one. An earlier one's containers are others.
+  bool is_dismissed(const std::string& container, int epoch) const;
+
   /// Whether a later coordinator has published its address, or the job has been closed.
   bool is_superseded(int epoch) const;
 
  private:
+  std::string dismissal(const std::string& container) const;
   /// The name of the newest address file; empty before there is one, and none after the job.
   std::optional<std::string> newest_coordinator() const;
   std::shared_ptr<Store> store_;

@@ -62,6 +62,7 @@ struct Measure {
   static constexpr auto kType = "measure";
   Measurement measurement;
   bool is_evaluation = false;
+  std::int64_t number = 0;  ///< of an evaluation: its place among the attempt's news, from 1
 };
 
 /// From an agent, after some Measures and Warns. It is sent back once the journal has them.

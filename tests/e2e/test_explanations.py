@@ -1,12 +1,10 @@
 """A job that hangs, raises or diverges says where and why."""
 
-import math
 import sys
 import time
 
 import pytest
 from support.cli import wait_for
-from support.reporting import report
 
 HANGS = """
 import os, re, threading, time
@@ -120,12 +118,3 @@ def test_an_exception_is_still_the_cause_when_a_thread_holds_the_exit_up_for_lon
 )
 def test_an_exception_that_was_got_over_is_not_the_cause(cli, command):
     assert cli.run(command.format(python=sys.executable), code=1).status["cause"]["kind"] == "exit"
-
-
-def test_a_loss_that_becomes_nan_gives_one_warning(cli):
-    steps = [report("progress", step=step, metrics={"loss": math.nan}) for step in (4, 5)]
-    harmless = report("evaluation", step=1, metrics={"precision": math.nan})
-    done = cli.run("; ".join([harmless, *steps]), tasks={"worker": 2})
-    (warning,) = done.status["warnings"]
-    assert "its loss is NaN at step" in warning
-    assert warning in done.stderr

@@ -42,7 +42,8 @@ def test_a_flood_of_odd_numbers_nonsense_and_warnings(cli):
     warnings = [{"type": "warning", "message": str(n)} for n in range(300)]
     last = {"type": "evaluation", "step": 2, "metrics": odd}
     write_reports(cli, [*[{"type": "progress"}] * 999, *progress, *warnings, last])
-    done = cli.run(SEND, max_losses=0)
+    done = cli.run(SEND, max_losses=0, code=1)
+    assert done.status["cause"]["kind"] == "diverged"
     assert "evaluated step 2: NaN 1, down -inf, loss nan, up inf" in done.stderr
     assert done.status["evaluations"][0]["infinite"] == {"up": 1, "down": -1}
     told = done.status["warnings"]

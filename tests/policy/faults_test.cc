@@ -213,8 +213,8 @@ TEST(Silence, AQuietWorkerIsNoStallWhileTheChiefTalks) {
 TEST(Silence, AWorkerThatStopsReportingStepsHasStalled) {
   auto world = running("timeouts: {stall: 10s}\ntasks: {worker: 2}");
   for (int step = 0; step < 15 && !world.finished; ++step) {
-    world.policy().measured(world.task("worker:0").container, {.step = step}, false);
-    world.policy().measured(world.task("worker:1").container, {.step = 0}, false);
+    world.policy().measured(world.task("worker:0").container, {.step = step});
+    world.policy().measured(world.task("worker:1").container, {.step = 0});
     ++world.agent("worker:1").report.log_size;
     world.run_for(1s);
   }
@@ -226,7 +226,7 @@ Cause cause_of_stall(const std::array<Activity, 3>& activities) {
   for (int index = 0; index < 3; ++index) {
     const auto name = "worker:" + std::to_string(index);
     world.agent(name).report.whereabouts = {.activity = activities.at(index), .place = "a.py:1"};
-    world.policy().measured(world.task(name).container, {.step = 7}, false);
+    world.policy().measured(world.task(name).container, {.step = 7});
     world.tick();
   }
   world.run_to_end(20s);
@@ -253,9 +253,9 @@ TEST(Silence, AStallThatCannotBeTracedNamesEveryWorker) {
 TEST(Progress, ARareMetricIsJournalledAtItsOwnStep) {
   auto world = running("tasks: {worker: 1}");
   const auto& worker = world.task("worker:0");
-  world.policy().measured(worker.container, {20, {{"loss", 3}, {"accuracy", 0.5}}}, false);
-  world.policy().measured(worker.container, {21, {{"loss", 2}}}, false);
-  world.policy().measured(worker.container, {22, {{"loss", 1}}}, false);
+  world.policy().measured(worker.container, {20, {{"loss", 3}, {"accuracy", 0.5}}});
+  world.policy().measured(worker.container, {21, {{"loss", 2}}});
+  world.policy().measured(worker.container, {22, {{"loss", 1}}});
   world.run_for(2s);
   std::string story;
   for (const auto& event : world.journal.back().events) {

@@ -9,7 +9,7 @@ std::string judgement(const JobState& state, const ManagerReport& report, Durati
   const auto verdict = report.alive() ? judge_wait(state, report, state.record().submitted + waited)
                                       : judge_unsupervised(state, report);
   if (!verdict) return "none";
-  return verdict->cause ? verdict->cause->kind : name_of(verdict->state);
+  return verdict->cause ? std::string(verdict->cause->kind) : name_of(verdict->state);
 }
 
 TEST(Unsupervised, ANormalWaitEndsOnlyAtATimeoutThatTheUserWrote) {

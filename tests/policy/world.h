@@ -45,6 +45,7 @@ class World {
   std::map<std::string, Agent> agents;  // by container
   std::vector<Entry> journal;
   std::set<std::string> avoided;
+  std::set<std::string> dismissed;
   std::set<std::string> asked;
   Duration now{};
   bool finished = false;
@@ -160,6 +161,8 @@ class World {
       asked.erase(withdraw->task.name());
     } else if (const auto* release = get_if<action::Release>(&action)) {
       *free_slots += static_cast<int>(agents.erase(release->container));
+    } else if (const auto* dismiss = get_if<action::Dismiss>(&action)) {
+      dismissed.insert(dismiss->container);
     } else if (const auto* avoid = get_if<action::Avoid>(&action)) {
       avoided.insert(avoid->host);
     } else if (const auto* orders = get_if<action::Instruct>(&action)) {

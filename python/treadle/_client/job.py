@@ -42,8 +42,10 @@ class Result:
 
     @property
     def metrics(self) -> dict[str, float]:
-        """The last evaluation's; empty if there was none."""
-        return dict(self.evaluations[-1].metrics) if self.evaluations else {}
+        """The last evaluation's; empty if there was none, or its evaluator did not finish."""
+        if not self.evaluations or self.status.get("last_evaluation_is_stale"):
+            return {}
+        return dict(self.evaluations[-1].metrics)
 
     @functools.cached_property
     def history(self) -> list[Record]:
@@ -87,7 +89,7 @@ class JobFailed(Error):
         if cause.get("kind") == "setup" and f"error: {cause.get('message')}" in evidence:
             evidence = ""  # The log only repeats the cause.
         hints = [cause["hint"]] if cause.get("hint") else []
-        if status.get("has_backup"):
+        if status.get("has_backup") and cause.get("kind") != "diverged":
             hints.append(f"to go on from its backup: treadle.Job({self.id!r}).rerun(resume=True)")
         super().__init__(f"{headline}\n{evidence}".rstrip(), "; ".join(hints))
 

@@ -14,13 +14,14 @@ _TITLES = ("Task", "State", "Attempt", "Host", "CPU", "Peak memory", "Step", "Me
 
 def job_table(status: Mapping[str, Any]) -> str:
     seconds = max((status["ended"] or time.time()) - status["submitted"], 0)
+    is_stale = status.get("last_evaluation_is_stale")
     facts = {
         "Job": f"{status['id']} ({status['backend']})",
         "State": f"{status['state']} after {_duration(seconds)}",
         "Labels": " ".join(f"{key}={value}" for key, value in status.get("labels", {}).items()),
         "Root cause": _headline(status["cause"]) if status["cause"] else "",
         "Restarts": status["restarts"],
-        "Last evaluation": "".join(
+        "Earlier evaluation" if is_stale else "Last evaluation": "".join(
             f"{_metrics(last)} (step {last['step']})" for last in status["evaluations"][-1:]
         ),
         "Model directory": status["model_dir"],

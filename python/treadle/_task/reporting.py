@@ -54,6 +54,11 @@ def spelled(metrics: Mapping[str, float]) -> dict[str, float | str]:
     }
 
 
+def evaluated(step: int, metrics: Mapping[str, float], **fields: object) -> None:
+    progress.flush()  # The job is judged by the loss that was sent last.
+    send("evaluation", step=step, metrics=spelled(metrics), **fields)
+
+
 def training_is_over() -> bool:
     """Whether the job's training has succeeded. Outside Treadle, never."""
     return os.path.exists(os.environ.get("TREADLE_DONE_FILE", ""))

@@ -63,6 +63,7 @@ def evaluate_continuously(
             now = time.monotonic()
             if over or ending.ends_with(newest):
                 if evaluator.conclude(newest):
+                    ending.warn_if_early(newest)
                     return evaluator.record.of_this_job()
             elif newest and now >= not_before and evaluator.catch_up(newest) and not every:
                 not_before = now + subject.interval
@@ -81,6 +82,7 @@ class _Ending:
         told = "TREADLE_DONE_FILE" in os.environ and not task.is_master()
         if told and os.environ.get("TREADLE_ROLE") == "worker":
             reporting.send("role", role="evaluator", deadline="evaluator")
+        self._is_told = told
         default = math.inf if told else _TIMEOUT_WITHOUT_TREADLE
         self._timeout = default if timeout is None else timeout
         self._last_step = math.inf if last_step is None else last_step
@@ -93,9 +95,17 @@ class _Ending:
     def ends_with(self, newest: Checkpoint | None) -> bool:
         if newest != self._newest:
             self._newest, self._newest_since = newest, time.monotonic()
-        if newest and newest.step is not None and newest.step >= self._last_step:
-            return True
-        return time.monotonic() - self._newest_since >= self._timeout
+        return self._is_last(newest) or time.monotonic() - self._newest_since >= self._timeout
+
+    def _is_last(self, newest: Checkpoint | None) -> bool:
+        return newest is not None and newest.step is not None and newest.step >= self._last_step
+
+    def warn_if_early(self, newest: Checkpoint | None) -> None:
+        if self._is_told and not self.training_is_over() and not self._is_last(newest):
+            reporting.warn(
+                f"evaluate_continuously gave up after its timeout of {self._timeout:g} s, while "
+                "training went on, so the final model may not be evaluated"
+            )
 
     def pause(self) -> None:
         deadline = time.monotonic() + min(_BETWEEN_LOOKS, self._timeout)
@@ -210,9 +220,4 @@ class _Evaluator:
 
 
 def _send(evaluation: Evaluation) -> None:
-    reporting.send(
-        "evaluation",
-        step=evaluation.step,
-        metrics=reporting.spelled(evaluation.metrics),
-        checkpoint=evaluation.checkpoint,
-    )
+    reporting.evaluated(evaluation.step, evaluation.metrics, checkpoint=evaluation.checkpoint)

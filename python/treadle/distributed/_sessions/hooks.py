@@ -74,27 +74,36 @@ class ReportHook(Hook):
         self._step = v1.train.get_global_step()
         self._local_steps = 0
         self._losses = v1.get_collection(v1.GraphKeys.LOSSES)
+        self._train_ops = v1.get_collection(v1.GraphKeys.TRAIN_OP)
+        self._unreported: dict[str, Any] = {}
 
     def before_run(self, run_context: Any) -> Any:
-        if not self._pace.is_due():
-            return None
-        metrics = dict(self._metrics)
+        """The loss is fetched at every step of training, since the job is judged by the last."""
+        self._is_due = self._pace.is_due()
+        fetches = {id(each) for each in tf.nest.flatten(run_context.original_args.fetches)}
+        trains = any(id(op) in fetches for op in self._train_ops)
+        metrics = {
+            name: tensor
+            for name, tensor in self._metrics.items()
+            if self._is_due or (name == "loss" and (trains or id(tensor) in fetches))
+        }
         # Fetching a loss that the step does not compute would eat a batch, or miss a feed.
-        fetches = tf.nest.flatten(run_context.original_args.fetches)
         for loss in self._losses:
-            if any(loss is fetch for fetch in fetches):
+            if id(loss) in fetches and "loss" not in self._metrics:
                 metrics.setdefault("loss", loss)
         return v1.train.SessionRunArgs(metrics)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         self._local_steps += 1
-        if run_values.results is not None:
-            self._report(run_context.session, run_values.results)
+        self._unreported = run_values.results or self._unreported
+        if self._is_due:
+            self._report(run_context.session)
 
     def end(self, session: Any) -> None:
-        self._report(session, {})
+        self._report(session)
 
-    def _report(self, session: Any, metrics: dict[str, Any]) -> None:
+    def _report(self, session: Any) -> None:
+        metrics, self._unreported = self._unreported, {}
         step = self._local_steps if self._step is None else int(session.run(self._step))
         reporting.progress.update(step, reporting.scalars(metrics))
 
