@@ -4,7 +4,6 @@
 #include "cli/summary.h"
 #include "cli/terminal.h"
 #include "client/lookup.h"
-#include "client/model_dir.h"
 #include "client/removal.h"
 
 namespace treadle::cli {
@@ -72,72 +71,34 @@ struct RemoveOptions {
   bool dry_run = false;
 };
 
-struct Choice {
-  Strings ids;
-  std::vector<JobStatus> younger;
-  std::vector<JobStatus> resumed;  ///< ended jobs that stay, and have gone on from another's backup
-};
-
-Choice ended_before(Duration time, const std::string& backend) {
-  const auto statuses = Job::list(backend);
+Strings choose_old_jobs(const RemoveOptions& options) {
+  const auto age = duration_of("--older-than", options.older_than);
+  if (!options.dry_run && !options.forget) clear_up_jobs(options.backend);
+  const auto statuses = Job::list(options.backend);
   explain_unknown(statuses);
-  Choice choice;
+  Strings ids;
   for (const auto& status : statuses) {
-    const std::chrono::duration<double> ended(status.ended.value_or(0));
-    if (status.ended && ended <= time) {
-      choice.ids.push_back(status.id);
-    } else if (!status.model_dir.empty()) {
-      choice.younger.push_back(status);
-    }
+    if (status.ended && std::chrono::duration<double>(*status.ended) <= wall_time() - age)
+      ids.push_back(status.id);
   }
-  return choice;
+  if (ids.empty()) say(format("no job ended more than {} ago", options.older_than));
+  return ids;
 }
 
-std::vector<JobStatus> resumed_jobs_but(const Strings& ids, const std::string& backend) {
-  auto statuses = Job::list(backend);
-  std::erase_if(statuses, [&](const JobStatus& status) {
-    return (!status.ended && status.state != JobStatus::State::removed) ||
-           status.backup_id == status.id || std::ranges::count(ids, status.id) > 0;
-  });
-  return statuses;
-}
-
-// A nightly job's folder holds last night's model too, and a failed job's holds the model of the
-// job that resumed it.
-bool is_shared_with_later_job(const JobStatus& status, const Choice& choice) {
-  const auto shares = [&](const JobStatus& other) {
-    return overlap(status.model_dir, other.model_dir);
-  };
-  return std::ranges::any_of(choice.younger, shares) ||
-         std::ranges::any_of(choice.resumed, [&](const JobStatus& other) {
-           // The time of a removed job is unknown, so its model is spared in case of doubt.
-           const bool is_later = other.state == JobStatus::State::removed
-                                     ? status.submitted != 0 || other.backup_id == status.id
-                                     : other.submitted > status.submitted;
-           return is_later && shares(other);
-         });
-}
-
-void remove_one(const std::string& id, const RemoveOptions& options, const Choice& choice) {
+void remove_one(const std::string& id, const RemoveOptions& options, Remover& remover) {
   if (options.forget) {
     if (!options.dry_run) forget_job(id);
     return say(format("{} job {}; its cluster keeps whatever it has of it",
                       options.dry_run ? "would forget" : "forgot", id));
   }
-  const auto job = Job::attach(id, options.backend);
-  const auto status = status_despite_damage(job);
-  const bool with_model = options.model && !is_shared_with_later_job(status, choice);
-  if (options.dry_run) {
-    auto handle = find_job(id, options.backend);
-    check_removal(handle, with_model);
-  } else {
-    job.remove(with_model);
-  }
+  auto handle = (options.dry_run ? look_at_job : find_job)(id, options.backend);
+  const auto fate = options.dry_run ? remover.check(handle) : remover.remove(handle);
   say(format("{} job {}{} {}", options.dry_run ? "would remove" : "removed", id,
-             with_model      ? " and"
-             : options.model ? "; a later job shares"
-                             : "; any model is still in",
-             status.model_dir));
+             fate.is_deleted ? " and"
+             : options.model
+                 ? format("; job {} shares its model's folder, so that stays:", fate.shared_with)
+                 : "; any model is still in",
+             fate.url));
 }
 
 // A job that cannot be removed does not stop the removal of the others.
@@ -148,18 +109,12 @@ int remove_jobs(const RemoveOptions& options) {
   if (options.ids.empty() == options.older_than.empty()) {
     throw bad_request("rm needs either ids or --older-than", "as in: treadle rm --older-than 30d");
   }
-  Choice choice{options.ids};
-  if (choice.ids.empty()) {
-    choice = ended_before(wall_time() - duration_of("--older-than", options.older_than),
-                          options.backend);
-    if (choice.ids.empty()) say(format("no job ended more than {} ago", options.older_than));
-  } else if (options.model) {
-    choice.resumed = resumed_jobs_but(choice.ids, options.backend);
-  }
+  const auto ids = options.ids.empty() ? choose_old_jobs(options) : options.ids;
+  Remover remover({options.model, ids, options.older_than.empty()});
   int code = 0;
-  for (const auto& id : choice.ids) {
+  for (const auto& id : ids) {
     try {
-      remove_one(id, options, choice);
+      remove_one(id, options, remover);
     } catch (const Error& error) {
       const int own = print_error(error);
       if (code == 0) code = own;

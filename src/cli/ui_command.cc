@@ -9,6 +9,7 @@
 #include "cli/terminal.h"
 #include "client/lookup.h"
 #include "dashboard/site.h"
+#include "policy/unsupervised.h"
 
 namespace treadle::cli {
 namespace {
@@ -22,7 +23,12 @@ struct UiOptions {
 };
 
 std::shared_ptr<dashboard::JobView> open_view(const Handle& handle) {
-  const auto checkup = [own = handle](const JobState&) mutable { own.check_on(); };
+  const auto checkup = [own = handle](const JobState& state) mutable -> std::optional<Entry> {
+    const auto report = own.ask_manager();
+    if (report.alive()) return std::nullopt;
+    const auto [verdict, time] = own.ending_of(state, report);
+    return closing_entry(state, verdict, time);
+  };
   return std::make_shared<dashboard::JobView>(handle.folder, handle.record, checkup);
 }
 
@@ -66,16 +72,17 @@ int serve_dashboard(const UiOptions& options) {
   JobList jobs;
   // A wrong id or back end is reported here, and not in a browser.
   if (!options.id.empty()) {
-    find_job(options.id, options.backend).intact();
+    look_at_job(options.id, options.backend).intact();
   } else if (!options.backend.empty()) {
     jobs.read(options.backend);
   }
   const auto token = to_hex(random_bytes(16));
-  dashboard::Site site(
-      {.token = token,
-       .open =
-           [&](const std::string& id) { return open_view(find_job(id, options.backend).intact()); },
-       .list = [&] { return jobs.read(options.backend); }});
+  dashboard::Site site({.token = token,
+                        .open =
+                            [&](const std::string& id) {
+                              return open_view(look_at_job(id, options.backend).intact());
+                            },
+                        .list = [&] { return jobs.read(options.backend); }});
   Fd listener = listen_on_loopback(options.port);
   const auto address = local_address(listener.get());
   EventLoop loop;

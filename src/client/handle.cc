@@ -79,16 +79,28 @@ JobState Handle::read_state() {
   // The coordinator may have written its last entries while we asked.
   for (const auto& entry : journal.read(state.last_entry + 1)) state.apply(entry);
   if (state.ended || report.alive()) return state;
-  unrecorded = {judge_unsupervised(state, report), wall_time()};
+  unrecorded = ending_of(state, report);
   state.apply(closing_entry(state, unrecorded->verdict, unrecorded->time));
   return state;
+}
+
+void Handle::clear_up() {
+  read_state();
+  record_ending();
+}
+
+// The time is that of the job's last sign of life, so that each look gives the same.
+Handle::Ending Handle::ending_of(const JobState& state, const ManagerReport& report) const {
+  const auto usage = folder.store().stat(folder.usage()).value_or(FileEntry{});
+  return {judge_unsupervised(state, report), std::max({record->submitted, state.last_entry_at,
+                                                       std::min(usage.modified, wall_time())})};
 }
 
 ManagerReport Handle::check_on() {
   auto report = ask_manager();
   if (report.alive()) return report;
   JournalReader journal(folder);  // no caller's state is sure to be the latest
-  unrecorded = {judge_unsupervised(replay(*this, journal), report), wall_time()};
+  unrecorded = ending_of(replay(*this, journal), report);
   record_ending();
   return report;
 }

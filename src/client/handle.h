@@ -41,6 +41,10 @@ struct Handle {
   JobState read_state();
   /// If the last reading found an ending that the journal lacks, stores it and clears up.
   void record_ending();
+  /// Reads the state, and records such an ending.
+  void clear_up();
+  /// The ending of a job that the cluster manager no longer has alive, if `state` is the latest.
+  Ending ending_of(const JobState& state, const ManagerReport& report) const;
   /// Asks the cluster manager, and records the ending if the job is over.
   ManagerReport check_on();
   /// Cancels a job that has queued for too long, and says whether it did. Only a client that waits

@@ -27,7 +27,8 @@ JobRequest make_request(CheckedJob job, const std::string& backend, const std::s
   auto bookmark = bookmark_for(backend, job.spec);
   JobRequest request{std::move(job.spec), std::move(bookmark), std::move(job.notes)};
   complete_job(request.bookmark, request.spec, request.notes);
-  if (!resumes.empty()) request.resumes = find_job(resumes, load_bookmark(resumes) ? "" : backend);
+  if (!resumes.empty())
+    request.resumes = look_at_job(resumes, load_bookmark(resumes) ? "" : backend);
   return request;
 }
 
@@ -49,6 +50,8 @@ Job::Job(std::shared_ptr<Data> data) : data_(std::move(data)) {}
 
 Job Job::submit(const JobDescription& description, const std::string& backend, Observer* observer) {
   auto request = make_request(CheckedJob(description), backend, description.data_->resumes);
+  // What is left of the ended job must not write beside the new one.
+  if (request.resumes && !request.resumes->damage) request.resumes->clear_up();
   request.source = static_cast<const JobSource&>(*description.data_);
   request.payload = description.data_->payload;
   Observer silent;
@@ -59,6 +62,7 @@ Job Job::submit(const JobDescription& description, const std::string& backend, O
 Job Job::rerun(bool resume, const std::vector<std::pair<std::string, std::string>>& settings,
                Observer* observer) const {
   auto request = request_rerun(data_->handle, settings);
+  Handle(data_->handle).clear_up();
   complete_job(request.bookmark, request.spec, request.notes);
   if (resume) request.resumes = data_->handle;
   Observer silent;

@@ -16,11 +16,25 @@ constexpr Duration kLongestSubmission = 24h;
 /// Lists many jobs with one submitter for each cluster, and waits only once for one that is down.
 class Lister {
  public:
-  explicit Lister(const EndedJobs& ended) : ended_(ended) {}
+  Lister(const EndedJobs& ended, bool clears_up) : ended_(ended), clears_up_(clears_up) {}
 
+  std::vector<JobStatus> list(const std::string& backend) {
+    if (backend.empty()) {
+      for (const auto& id : bookmarked_ids()) add_bookmarked(id);
+    } else {
+      const auto bookmark = bookmark_for(backend);
+      const auto submitter = make_submitter(bookmark);
+      if (!submitter->has_store()) return {};
+      for (const auto& entry : submitter->store()->list("jobs")) add(entry.name, bookmark);
+    }
+    std::ranges::stable_sort(statuses_, {}, &JobStatus::submitted);
+    return std::move(statuses_);
+  }
+
+ private:
   void add(const std::string& id, const Bookmark& bookmark) {
     if (!ended_.may_be_removed && ended_.statuses.contains(id))
-      return statuses.push_back(ended_.statuses.at(id));
+      return statuses_.push_back(ended_.statuses.at(id));
     JobStatus status{.id = id, .backend = bookmark.backend, .state = JobStatus::State::unknown};
     Cluster& cluster = clusters_[cluster_of(bookmark)];
     try {
@@ -28,27 +42,24 @@ class Lister {
       if (!cluster.submitter) cluster.submitter = make_submitter(bookmark);
       const JobFolder folder(cluster.submitter->store(), id);
       if (!folder.store().stat(folder.record())) return add_remains(folder, status);
-      if (ended_.statuses.contains(id)) return statuses.push_back(ended_.statuses.at(id));
+      if (ended_.statuses.contains(id)) return statuses_.push_back(ended_.statuses.at(id));
       auto handle = Handle::open(cluster.submitter, id);
       status = handle.read_status();
-      handle.record_ending();
+      if (clears_up_) handle.record_ending();
     } catch (const Error& error) {
       if (error.kind() == Error::Kind::unreachable) cluster.is_down = error;
       status.warnings = {error.what()};
       if (ended_.statuses.contains(id)) status = ended_.statuses.at(id);
     }
-    statuses.push_back(std::move(status));
+    statuses_.push_back(std::move(status));
   }
 
   void add_bookmarked(const std::string& id) try {
     if (const auto bookmark = load_bookmark(id)) add(id, *bookmark);
   } catch (const Error& error) {
-    statuses.push_back({.id = id, .state = JobStatus::State::unknown, .warnings = {error.what()}});
+    statuses_.push_back({.id = id, .state = JobStatus::State::unknown, .warnings = {error.what()}});
   }
 
-  std::vector<JobStatus> statuses;
-
- private:
   /// The job has been removed, or is being submitted, or its client was killed while doing so.
   void add_remains(const JobFolder& folder, JobStatus status) {
     Store& store = folder.store();
@@ -56,9 +67,9 @@ class Lister {
     if (const auto model = JobFolder(nullptr, status.backup_id).model(); store.stat(model)) {
       status.state = JobStatus::State::removed;
       status.model_dir = store.url(model);
-      return statuses.push_back(std::move(status));
+      return statuses_.push_back(std::move(status));
     }
-    const auto staging = store.stat(folder.staging());
+    const auto staging = clears_up_ ? store.stat(folder.staging()) : std::nullopt;
     if (!staging || wall_time() - staging->modified < kLongestSubmission) return;
     store.remove(folder.root());
     forget_bookmark(status.id);
@@ -69,6 +80,8 @@ class Lister {
     std::optional<Error> is_down;
   };
   const EndedJobs& ended_;
+  bool clears_up_;
+  std::vector<JobStatus> statuses_;
   std::map<std::string, Cluster> clusters_;
 };
 
@@ -88,6 +101,16 @@ Handle open_or_suggest(const std::shared_ptr<Submitter>& submitter, const std::s
                                    : format("did you mean {}?", join(ids, " or ")));
 }
 
+Handle open_job(const std::string& id, const std::string& backend, bool leaves_bookmark) {
+  check_job_id(id);
+  auto bookmark = load_bookmark(id);
+  const bool is_known = bookmark && (backend.empty() || bookmark->backend == lower(backend));
+  if (!is_known) bookmark = bookmark_for(backend.empty() ? "local" : backend);
+  auto handle = open_or_suggest(make_submitter(*bookmark), id);
+  if (!is_known && leaves_bookmark) save_bookmark(id, *bookmark);
+  return handle;
+}
+
 }  // namespace
 
 void check_job_id(const std::string& id) {
@@ -104,30 +127,18 @@ void forget_job(const std::string& id) {
 }
 
 Handle find_job(const std::string& id, const std::string& backend) {
-  check_job_id(id);
-  auto bookmark = load_bookmark(id);
-  const bool is_known = bookmark && (backend.empty() || bookmark->backend == lower(backend));
-  if (!is_known) bookmark = bookmark_for(backend.empty() ? "local" : backend);
-  auto handle = open_or_suggest(make_submitter(*bookmark), id);
-  if (!is_known) save_bookmark(id, *bookmark);
-  return handle;
+  return open_job(id, backend, true);
+}
+
+Handle look_at_job(const std::string& id, const std::string& backend) {
+  return open_job(id, backend, false);
 }
 
 std::vector<JobStatus> find_jobs(const std::string& backend, const EndedJobs& ended) {
-  Lister lister(ended);
-  if (backend.empty()) {
-    for (const auto& id : bookmarked_ids()) lister.add_bookmarked(id);
-  } else {
-    const auto bookmark = bookmark_for(backend);
-    const auto submitter = make_submitter(bookmark);
-    if (!submitter->has_store()) return {};
-    for (const auto& entry : submitter->store()->list("jobs")) {
-      lister.add(entry.name, bookmark);
-    }
-  }
-  std::ranges::stable_sort(lister.statuses, {}, &JobStatus::submitted);
-  return lister.statuses;
+  return Lister(ended, false).list(backend);
 }
+
+void clear_up_jobs(const std::string& backend) { Lister({}, true).list(backend); }
 
 std::vector<JobStatus> live_jobs_in(const std::shared_ptr<Submitter>& submitter) {
   std::vector<JobStatus> statuses;

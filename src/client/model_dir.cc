@@ -27,7 +27,8 @@ std::optional<JobBackup> reachable_backup(const Handle& handle) {
 }  // namespace
 
 FileSystemSettings settings_for_model_dir(const JobSpec& spec) {
-  FileSystemSettings settings{.variables = with_chiefs_variables(spec, all_variables())};
+  FileSystemSettings settings{.variables = all_variables()};
+  if (!spec.groups.empty()) settings.variables = with_chiefs_variables(spec, *settings.variables);
   if (fs::is_directory(spec.yarn.conf_dir)) {
     settings.hadoop = hadoop::Configuration::from_folder(spec.yarn.conf_dir);
   }
@@ -52,12 +53,6 @@ std::string owner_of_remaining_model(const JobFolder& folder, const std::string&
 
 void note_owner_of_model(const JobFolder& folder, const std::string& owner) {
   folder.store().write(folder.root() + "/model-owner", owner);
-}
-
-bool overlap(const std::string& model_dir, const std::string& other) {
-  const auto one = comparable(model_dir);
-  const auto two = comparable(other);
-  return one.starts_with(two) || two.starts_with(one);
 }
 
 bool is_same_model_dir(const std::string& model_dir, const std::string& other) {

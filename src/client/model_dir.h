@@ -21,8 +21,6 @@ std::string owner_of_remaining_model(const JobFolder& folder, const std::string&
 /// Notes that owner, for a resumed job whose record is about to go.
 void note_owner_of_model(const JobFolder& folder, const std::string& owner);
 
-/// Whether two model directories are the same, or one holds the other.
-bool overlap(const std::string& model_dir, const std::string& other);
 bool is_same_model_dir(const std::string& model_dir, const std::string& other);
 
 /// Whether the job has a backup. Empty if only its tasks could tell.

@@ -35,7 +35,6 @@ JobStatus require_ended(Handle& job, std::string_view purpose) {
     throw bad_request(format("job {} cannot be {}: it is still {}", id, purpose, status.state),
                       "wait for it, or stop it: treadle kill " + id);
   }
-  job.record_ending();
   return status;
 }
 

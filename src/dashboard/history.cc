@@ -58,6 +58,7 @@ void History::apply(const Entry& entry, JobState& state) {
     for (const auto& name : tasks_of(event, state)) follow(*state.find(name), entry.time);
   }
   state.last_entry = entry.number;
+  state.last_entry_at = entry.time;
 }
 
 void History::follow(const TaskState& task, Duration time) {

@@ -35,8 +35,9 @@ std::string JobView::describe() {
   catch_up();
   if (checkup_ && !state_.ended && passed(next_checkup_)) {
     next_checkup_ = deadline_in(kCheckupInterval);
-    checkup_(state_);
-    catch_up();
+    const auto closing = checkup_(state_);
+    catch_up();  // the coordinator may have written its last entries meanwhile
+    if (closing && closing->number == state_.last_entry + 1) history_.apply(*closing, state_);
   }
   if (backend_id_.empty()) backend_id_ = store.read(folder_.backend_id()).value_or("");
 

@@ -11,8 +11,9 @@ namespace treadle::dashboard {
 /// One job as the store has it. Each look reads only what is new. Safe to call from many threads.
 class JobView {
  public:
-  /// Called now and then while the job runs. It may end the journal of one that has died.
-  using Checkup = std::function<void(const JobState&)>;
+  /// Called now and then while the job runs. For one that has died, it gives the entry that the
+  /// journal lacks.
+  using Checkup = std::function<std::optional<Entry>(const JobState&)>;
 
   JobView(JobFolder folder, std::shared_ptr<const JobRecord> record, Checkup checkup = {});
 

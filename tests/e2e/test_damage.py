@@ -87,8 +87,10 @@ def test_a_model_is_spared_while_in_use_and_can_be_removed_later(cli):
     cli("rm", first["id"])
     assert states(cli)[first["id"]] == "removed"
     assert "--model" in cli("status", first["id"], code=2).stderr
+    assert f"job {second} shares" in cli("rm", first["id"], "--model").stderr
+    cli("rm", second)
     cli("rm", first["id"], "--model")
-    assert list(states(cli)) == [second]
+    assert states(cli) == {}
     assert not folder_of(first["id"]).exists()
 
 
@@ -112,7 +114,7 @@ def test_a_client_that_is_ended_as_it_uploads_leaves_nothing(cli, number):
     if number == signal.SIGKILL:
         two_days_ago = time.time() - 48 * 3600
         os.utime(next(home.glob("jobs/*/staging")), (two_days_ago, two_days_ago))
-        cli("ls")
+        cli("rm", "--older-than", "30d")
     assert [path for path in home.rglob("*") if path.is_file()] == []
 
 

@@ -88,7 +88,7 @@ def test_what_cannot_be_resumed_is_refused_with_its_reason(cli):
     assert "because it succeeded" in refusal(cli, *resume, last)
     others = {job["id"] for job in json.loads(cli("ls", "--json").stdout)} - {first, last}
     cli("rm", last, *others)
-    assert "a later job shares" in cli("rm", first, "--model").stderr
+    assert "shares its model" in cli("rm", first, "--model").stderr
     assert os.listdir(model) == ["model"]
     assert "it has been removed" in refusal(cli, "rerun", first)
     cli("rm", last, "--model")
@@ -102,7 +102,7 @@ def test_a_rerun_in_an_unchanged_folder_keeps_what_it_writes_there(cli):
     assert (cli.folder / "written").read_text() == "11"
     (cli.folder / "version").write_text("2")
     done = cli("rerun", first)
-    assert "only what it writes to model_dir is kept" in done.stderr
+    assert "what it writes there is stored under model_dir" in done.stderr
     cli.finish(done.stdout.strip())
 
 
