@@ -2,7 +2,6 @@
 
 import keras
 import numpy as np
-
 from treadle import distributed
 from treadle._task import reporting
 
