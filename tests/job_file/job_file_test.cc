@@ -40,13 +40,16 @@ TEST(JobFile, ReadsFilesAsPeopleSaveThem) {
   const std::u16string wide = u"name: caf\u00e9 \U0001F600\r\ncommand: |\r\n  a\r\n  b\r\n";
   const std::string narrow = "name: caf\u00e9 \U0001F600\r\ncommand: |\r\n  a\r\n  b\r\n";
   for (const auto& text :
-       {narrow, as_utf16(u"#\u4e2d\n" + wide, false) + "\n", "\xEF\xBB\xBF" + narrow,
-        "# caf\xE9\n" + narrow, as_utf16(u"\uFEFF" + wide, true), as_utf16(u"\uFEFF" + wide, false),
-        as_utf16(wide, false),
+       {narrow, "\xEF\xBB\xBF" + narrow, as_utf16(u"\uFEFF" + wide, true),
+        as_utf16(u"\uFEFF" + wide, false),
         "{\n\t\"name\": \"caf\\u00e9 \\ud83d\\ude00\",\n\t\"command\": \"a\\nb\\n\"\n}"s}) {
     const auto spec = spec_from(text);
     EXPECT_EQ(spec.name, "caf\u00e9 \U0001F600");
     EXPECT_EQ(spec.groups[0].command.back(), "a\nb\n");
+  }
+  for (const auto& text :
+       {as_utf16(wide, false), as_utf16(u"\uFEFF" + wide, false) + "\n", "# caf\xE9\n" + narrow}) {
+    EXPECT_TRUE(throws_with([&] { spec_from(text); }, {"job.yaml", "save the file as UTF-8"}));
   }
 }
 
