@@ -2,7 +2,9 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstring>
 #include <mutex>
+#include <span>
 
 #include "base/bytes.h"
 #include "base/units.h"
