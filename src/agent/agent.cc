@@ -21,6 +21,7 @@ namespace {
 constexpr Duration kEvictionGrace = 10s;
 constexpr Duration kKeeperlessGrace = 2s;
 constexpr Duration kLastWords = 2s;
+constexpr Duration kLastOutputs = 10s;
 
 std::string advertised_host(const JobSpec& spec, const std::string& route_to_coordinator) {
   if (spec.network.empty()) return route_to_coordinator;
@@ -98,7 +99,8 @@ class Agent {
           if (is_chief(record_->spec, task_)) spare_port_ = bind_to({});
           outlast_full_disk(kShortOutage,
                             [&] { workspace_.emplace(job_, *record_, task_, context_); });
-          if (is_chief(record_->spec, task_)) offer_model_dir(*record_);
+          outputs_.emplace(job_, *record_, context_, *workspace_, task_,
+                           prepare_model_dir(*record_, context_.scratch));
           if (!job_has_started) mark_model_dir(*record_, task_);
           ::malloc_trim(0);
         },
@@ -170,7 +172,8 @@ class Agent {
       spec.groups[spec.elastic_group() - spec.groups.data()].instances += static_cast<int>(added);
     attempt_ = std::make_shared<Attempt>(
         Attempt::Setting{loop_, disk_, workers_, context_, job_, *record_, task_, *workspace_,
-                         rescue_, std::bind_front(&CoordinatorClient::send, &coordinator_),
+                         *outputs_, rescue_,
+                         std::bind_front(&CoordinatorClient::send, &coordinator_),
                          [this] { report(); }},
         orders);
     attempt_->start(addresses);
@@ -182,9 +185,11 @@ class Agent {
     if (attempt_) attempt_->describe(report_);
     coordinator_.send(message::Report{report_});
     if (!leaving_ || (attempt_ && !report_.exiting)) return;
-    if (!attempt_ || report_.exit || !coordinator_.connected()) return loop_.stop();
+    const bool has_said_all = report_.exit || !coordinator_.connected();
+    if (!attempt_ || (has_said_all && !report_.stores_outputs)) return loop_.stop();
     if (!std::exchange(saying_last_words_, true)) {
-      last_words_.after(kLastWords, [this] { loop_.stop(); });
+      last_words_.after(report_.stores_outputs ? kLastOutputs : kLastWords,
+                        [this] { loop_.stop(); });
     }
   }
 
@@ -192,6 +197,7 @@ class Agent {
     if (!why.empty() && !leaving_) log_line("leaving: " + why);
     // From here on, how the task ends is our doing, and must not be held against it.
     leaving_ = report_.evicted = true;
+    if (attempt_ && grace != kEvictionGrace) outputs_->abandon();
     if (attempt_)
       attempt_->stop(std::min(grace, record_->spec.timeouts.stop), grace == kEvictionGrace);
     report();
@@ -214,6 +220,7 @@ class Agent {
   Fd port_;
   Fd spare_port_;
   std::optional<Workspace> workspace_;
+  std::optional<Outputs> outputs_;
   std::shared_ptr<Attempt> attempt_;
   AgentReport report_;
   bool has_keeper_ = true;

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "agent/shared_model_dir.h"
+#include "backend_api/gpus.h"
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/full_disk.h"
@@ -79,6 +80,10 @@ void Attempt::start(const Strings& addresses) {
   const int number = told_.orders.attempt;
   auto command = setting_.workspace.command(number, addresses, told_.orders.spare_port);
   (*command.variables)["TREADLE_AGENT_SOCKET"] = socket_.name();
+  if (const auto& groups = setting_.context.groups_with_node_gpus; !groups.empty()) {
+    node_gpus_.emplace(setting_.record, setting_.task, groups, addresses, visible_gpus());
+    for (const auto& [name, value] : node_gpus_->variables()) (*command.variables)[name] = value;
+  }
   setting_.disk.post([setting = setting_, files = files_, command, number,
                       window = log_window(addresses.size()), send = on_own_loop(&Attempt::send),
                       tell = on_own_loop(&Attempt::spawned)] {
@@ -114,8 +119,11 @@ void Attempt::spawned(pid_t pid, std::optional<Cause> failure) {
   const bool is_limited = setting_.context.enforce_memory && setting_.task.group->memory_written;
   process_.emplace(setting_.loop, pid, is_limited ? setting_.task.memory_mib() * kMiB : 0, [this] {
     socket_.read_all();
-    has_ended_ = true;
-    on_disk(&AttemptFiles::close);
+    has_ended_ = stores_outputs_ = true;
+    on_disk([&outputs = setting_.outputs, found = outputs_](AttemptFiles& files) {
+      *found = outputs.find();
+      files.close(outputs.announce(*found));
+    });
   });
   reap_children();
   if (kill_at_) signal_task();
@@ -220,6 +228,7 @@ void Attempt::heard(TaskReports reports) {
   }
   evaluates_ = reports.evaluates.value_or(evaluates_);
   if (reports.gpus) gpus_ = *reports.gpus;
+  if (reports.last_loss) last_loss_ = reports.last_loss;
   if (!reports.member) return;
   member_ = *reports.member;
   if (awaits_backup_ && (member_.backups_done >= told_.backups_requested || !member_.is_fitting))
@@ -249,29 +258,65 @@ std::optional<Cause> Attempt::find_failure() const {
 
 void Attempt::conclude() {
   exit_ = Exit{process_->ending().code, find_failure()};
-  uses_store_ = !exit_->failure && facts_.has_result;
-  if (uses_store_) {
+  stores_result_ = !exit_->failure && facts_.has_result;
+  if (stores_result_) {
     setting_.workers.run([setting = setting_] { store_result_patiently(setting); },
                          [self = shared_from_this()](const std::exception* error) {
                            if (error != nullptr) {
                              self->exit_->failure = setup_cause(*error);
                              self->exit_->failure->message.insert(0, "cannot store its result: ");
                            }
-                           self->uses_store_ = false;
+                           self->stores_result_ = false;
                            self->setting_.changed();
                          });
   }
+  store_outputs();
   setting_.changed();
+}
+
+void Attempt::store_outputs() {
+  if (!exit_->failure && !kill_at_ && !outputs_->unmatched.empty()) {
+    news_.add({message::Warn{
+        format("it wrote no file that matches the outputs {}", join(outputs_->unmatched, ", "))}});
+  }
+  stores_outputs_ = !outputs_->outputs.empty();
+  if (!stores_outputs_) return;
+  const auto receipt = std::make_shared<Outputs::Receipt>();
+  setting_.workers.run([&outputs = setting_.outputs, found = outputs_,
+                        receipt] { *receipt = outputs.store(*found); },
+                       [weak = weak_from_this(), receipt](const std::exception* error) {
+                         const auto self = weak.lock();
+                         if (!self) return;  // the next attempt stores whatever is left
+                         if (error != nullptr) {
+                           receipt->failure = {
+                               .kind = CauseKind::outputs,
+                               .message = format("cannot store its outputs: {}", error->what())};
+                         }
+                         if (receipt->failure && (self->exit_->failure || self->kill_at_)) {
+                           receipt->warnings.push_back(receipt->failure->message);
+                         } else if (receipt->failure) {
+                           self->exit_->failure = receipt->failure;
+                         }
+                         for (const auto& text : receipt->warnings)
+                           self->news_.add({message::Warn{text}});
+                         self->stores_outputs_ = false;
+                         self->setting_.changed();
+                       });
 }
 
 void Attempt::describe(AgentReport& report) const {
   report.evaluates = evaluates_;
   report.member = member_;
   report.gpus = gpus_;
+  report.last_loss = last_loss_;
   report.whereabouts = told_.orders.stall != 0 ? whereabouts_ : Whereabouts();
   report.log_size = facts_.log_size;
   report.exiting = has_ended_;
-  report.exit = facts_.log_is_settled && news_.is_empty() && !uses_store_ ? exit_ : std::nullopt;
+  report.stores_outputs = stores_outputs_ || (report.stores_outputs && !news_.is_empty());
+  // A task that has run out of memory goes on in another container, so this one is about to go.
+  const bool cannot_wait = exit_ && exit_->failure && exit_->failure->kind != CauseKind::oom;
+  const bool is_stored = !stores_result_ && (!stores_outputs_ || cannot_wait);
+  if (facts_.log_is_settled && news_.is_empty() && is_stored) report.exit = exit_;
   const auto patience = std::max<Duration>(setting_.record.spec.timeouts.heartbeat, 1min);
   if (!report.exit && unanswered_polls_ * kPollInterval > patience) {
     report.setup_failure =

@@ -2,7 +2,9 @@
 
 #include "agent/attempt_files.h"
 #include "agent/news_queue.h"
+#include "agent/node_gpus.h"
 #include "agent/oom_counter.h"
+#include "agent/outputs.h"
 #include "agent/python_stacks.h"
 #include "agent/task_process.h"
 #include "agent/task_socket.h"
@@ -21,6 +23,7 @@ class Attempt : public std::enable_shared_from_this<Attempt> {
     const JobRecord& record;
     const Task& task;
     const Workspace& workspace;
+    Outputs& outputs;
     LogRescue& rescue;
     LogShipper::Send send;
     Callback changed;
@@ -60,6 +63,7 @@ class Attempt : public std::enable_shared_from_this<Attempt> {
   void read_on();
   void signal_task();
   void conclude();
+  void store_outputs();
   std::optional<Cause> find_failure() const;
 
   Setting setting_;
@@ -69,6 +73,7 @@ class Attempt : public std::enable_shared_from_this<Attempt> {
   AttemptFiles::Facts facts_;
   int unanswered_polls_ = 0;  ///< and no clock, since the agent itself may have been frozen
   Timer poll_;
+  std::optional<NodeGpus> node_gpus_;
   std::optional<TaskProcess> process_;
   std::int64_t earlier_oom_kills_ = count_oom_kills();
 
@@ -82,13 +87,17 @@ class Attempt : public std::enable_shared_from_this<Attempt> {
   std::string evaluates_;
   MemberReport member_;
   std::vector<GpuUsage> gpus_;
+  std::optional<Measurement> last_loss_;
 
   std::optional<Deadline> kill_at_;
   bool awaits_backup_ = false;
   Timer backup_limit_;
   bool has_ended_ = false;
   std::optional<Exit> exit_;
-  bool uses_store_ = false;
+  bool stores_result_ = false;
+  /// The disk's loop fills it, before it says that the files are closed.
+  std::shared_ptr<OutputChoice::Found> outputs_ = std::make_shared<OutputChoice::Found>();
+  bool stores_outputs_ = false;
 };
 
 /// The cause of a failure to prepare or start a task.

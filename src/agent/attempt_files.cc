@@ -33,8 +33,8 @@ pid_t AttemptFiles::spawn_task(Command command) {
   return task;
 }
 
-void AttemptFiles::close() {
-  log_.close();
+void AttemptFiles::close(std::string_view last_words) {
+  log_tail_ = log_.close(last_words);
   is_closed_ = true;
 }
 
@@ -45,7 +45,7 @@ AttemptFiles::Facts AttemptFiles::look(bool reads_reports) {
           .log_size = log_.size(),
           .log_is_settled = log_.all_stored() || log_.stuck_for() > kLogPatience,
           .is_closed = is_closed_,
-          .log_tail = is_closed_ ? log_.tail() : "",
+          .log_tail = log_tail_,
           .has_result = is_closed_ && fs::exists(workspace_.result_file())};
 }
 

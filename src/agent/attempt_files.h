@@ -28,7 +28,7 @@ class AttemptFiles {
   pid_t spawn_task(Command command);
   LogShipper& log() { return log_; }
   /// Call `close` once the task has ended.
-  void close();
+  void close(std::string_view last_words);
   Facts look(bool reads_reports);
 
  private:
@@ -38,6 +38,7 @@ class AttemptFiles {
   ReportFile reports_;
   LogShipper log_;
   bool is_closed_ = false;
+  std::string log_tail_;
 };
 
 }  // namespace treadle

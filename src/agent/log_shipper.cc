@@ -40,6 +40,7 @@ void LogShipper::spool(std::string_view bytes) {
   if (all_stored()) last_progress_ = Clock::now();
   on_read(bytes);
   spool_.append(bytes);
+  ends_within_a_line_ = !bytes.ends_with('\n');
 }
 
 void LogShipper::add(std::string_view bytes) {
@@ -58,16 +59,20 @@ void LogShipper::read_more() {
   if (!at_end_) watch_.when_readable([this] { read_more(); });
 }
 
-void LogShipper::close() {
+std::string LogShipper::close(std::string_view last_words) {
   // The reads are bounded, in case the task gave its end of the pipe to a process that we cannot
   // kill.
   for (int reads = 0; reads < 32 && read_once(); ++reads) {
   }
+  auto tail = spool_.tail();
+  if (!last_words.empty() && ends_within_a_line_) spool("\n");
+  if (!last_words.empty()) spool(last_words);
   closed_ = true;
   if (sent_ == spool_.end() && !all_stored()) {
     send_(message::Log{identity_.task, identity_.attempt, sent_, true}, nullptr);
   }
   send_more(window_);
+  return tail;
 }
 
 void LogShipper::reconnected() {

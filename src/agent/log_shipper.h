@@ -20,14 +20,14 @@ class LogShipper {
   /// Adds words of our own, unless the log is closed.
   void add(std::string_view bytes);
   /// Takes what the pipe still holds. Nothing more is read.
-  void close();
+  /// Returns the last lines of the task's own output, which `last_words` of ours follow.
+  std::string close(std::string_view last_words = {});
   /// Sends again all that was not acknowledged.
   void reconnected();
   void acknowledged(const message::LogStored& stored);
 
   std::int64_t size() const { return spool_.end(); }
   std::int64_t stored() const { return spool_.begin(); }
-  std::string tail() const { return spool_.tail(); }
   bool all_stored() const { return spool_.begin() == spool_.end(); }
   /// How long bytes have waited without any being stored.
   Duration stuck_for() const;
@@ -49,6 +49,7 @@ class LogShipper {
   std::int64_t in_flight_from_ = 0;
   Deadline last_progress_ = Clock::now();
   bool at_end_ = false;
+  bool ends_within_a_line_ = false;
   bool closed_ = false;
 };
 

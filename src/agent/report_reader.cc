@@ -2,6 +2,7 @@
 
 #include "base/python_json.h"
 #include "state/json_forms.h"
+#include "state/losses.h"
 
 namespace treadle {
 namespace {
@@ -46,15 +47,20 @@ void ReportParser::pass_over(std::string_view why, TaskReports& reports) {
 }
 
 void ReportParser::take_line(std::string_view line, TaskReports& reports) try {
-  auto& [news, progress, error, script_error, evaluates, member, gpus] = reports;
+  auto& [news, progress, error, script_error, evaluates, member, gpus, last_loss] = reports;
   if (trim(line).empty()) return;
   const auto fields = parse_json(quote_non_finite(line), "a report");
   const auto text = [&](const char* key) {
     return fields.contains(key) && fields[key].is_string() ? fields[key].get<std::string>() : "";
   };
   const auto type = text("type");
-  if (type == "progress") progress.add(fields.get<Measurement>());
-  if (type == "evaluation") news.emplace_back(message::Measure{fields.get<Measurement>(), true});
+  if (type == "progress" || type == "evaluation") {
+    const auto measurement = fields.get<Measurement>();
+    if (auto check = loss_check_of(measurement)) last_loss = std::move(check);
+    if (type == "progress") progress.add(measurement);
+    if (type == "evaluation") news.emplace_back(message::Measure{measurement, true});
+  }
+  if (type == "recovered") last_loss = {.step = fields.get<Measurement>().step};
   if (type == "role" && text("role") == "evaluator") evaluates = head_of(text("deadline"));
   if (type == "member") member = fields.get<MemberReport>();
   if (type == "gpus") gpus = fields.at("gpus").get<std::vector<GpuUsage>>();

@@ -18,6 +18,7 @@ struct TaskReports {
   std::optional<std::string> evaluates;  ///< see AgentReport
   std::optional<MemberReport> member;
   std::optional<std::vector<GpuUsage>> gpus;
+  std::optional<Measurement> last_loss;  ///< see loss_check_of
 };
 
 /// Reads lines of JSON. One that makes no sense is passed over, with a warning for the first:

@@ -3,7 +3,8 @@
 #include <thread>
 
 #include "base/error.h"
-#include "fs/file_system.h"
+#include "base/folder_marker.h"
+#include "store/job_folder.h"
 
 namespace treadle {
 namespace {
@@ -30,9 +31,27 @@ bool appears(const fs::path& mark, Deadline deadline) {
 
 }  // namespace
 
-void offer_model_dir(const JobRecord& record) {
-  std::error_code ignored;  // a task that never writes there should still run
-  fs::create_directories(local_path_of(record.spec.model_dir), ignored);
+ModelDir prepare_model_dir(JobRecord& record, const fs::path& scratch) {
+  auto& spec = record.spec;
+  const auto usual = JobFolder(nullptr, record.backup_id()).model();
+  ModelDir model_dir{spec.model_dir, spec.model_dir.ends_with("/" + usual)};
+  if (model_dir.is_default) model_dir.in_store = usual;
+  const fs::path folder = local_path_of(spec.model_dir);
+  std::error_code unmade;  // a task that never writes there should still run
+  fs::create_directories(folder, unmade);
+  if (record.model_dir_marker.empty() || is_on_shared_disk(folder, record.model_dir_marker))
+    return model_dir;
+  model_dir.on_own_disk = folder;
+  if (!model_dir.is_default) {
+    model_dir.in_store = JobFolder(nullptr, record.id).model();
+  } else if (unmade && !spec.has(Role::ps) && !spec.has(Role::evaluator)) {
+    spec.model_dir = model_dir.on_own_disk = scratch / "model";
+    make_private_folders(model_dir.on_own_disk);
+  }
+  if (fs::relative(scratch, model_dir.on_own_disk).native().starts_with("..")) return model_dir;
+  throw failure(format("model_dir {} is on this node's own disk, and holds other tasks' folders",
+                       spec.model_dir),
+                kFix);
 }
 
 void mark_model_dir(const JobRecord& record, const Task& task) {
@@ -61,11 +80,14 @@ void check_model_dir(const JobRecord& record) {
                 kFix);
 }
 
+FileSystemSettings settings_of_task(const NodeContext& context, Variables variables) {
+  return {.hadoop = hadoop::Configuration::of_job(context.job_credentials.hadoop_settings),
+          .variables = std::move(variables)};
+}
+
 JobBackup backup_of(const JobRecord& record, const NodeContext& context,
                     const Variables& tasks_own) {
-  return {record,
-          {.hadoop = hadoop::Configuration::of_job(context.job_credentials.hadoop_settings),
-           .variables = with_chiefs_variables(record.spec, tasks_own)}};
+  return {record, settings_of_task(context, with_chiefs_variables(record.spec, tasks_own))};
 }
 
 void check_resumed_backup(const JobRecord& record, const NodeContext& context,

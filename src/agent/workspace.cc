@@ -81,7 +81,8 @@ Workspace::Workspace(const JobFolder& job, const JobRecord& record, const Task& 
   limit_threads(record.spec, task, variables_);
   Strings python_path;
   if (record.has_files && !is_marked_folder(folder_, record.folder_marker)) {
-    folder_ = context.scratch / "work";
+    variables_["TREADLE_PRIVATE_FOLDER"] = folder_ = context.scratch / "work";
+    has_private_folder_ = true;
     pack::extract_bundle(job.store(), job.files(), folder_);
     link_files(record, folder_);
   }
@@ -122,8 +123,8 @@ void Workspace::set_defaults(const NodeContext& context) {
   for (const auto& name : cluster_variable_names()) {
     if (!record_.spec.container.keeps_setup) variables_.erase(name);
   }
-  for (const char* name :
-       {"TREADLE_LIBRARIES", "TREADLE_OUTER_PYTHON", "TREADLE_PAYLOAD", "TREADLE_RESULT_FILE"}) {
+  for (const char* name : {"TREADLE_LIBRARIES", "TREADLE_OUTER_PYTHON", "TREADLE_PAYLOAD",
+                           "TREADLE_PRIVATE_FOLDER", "TREADLE_RESULT_FILE"}) {
     variables_.erase(name);
   }
   std::erase_if(variables_,

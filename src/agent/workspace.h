@@ -19,6 +19,9 @@ class Workspace {
   /// What runs beside a task that has asked for NVIDIA's GPUs.
   std::optional<Command> gpu_watcher(Command task) const;
 
+  const fs::path& folder() const { return folder_; }
+  /// Whether the working folder is the task's alone, and goes with its container.
+  bool has_private_folder() const { return has_private_folder_; }
   const Variables& variables() const { return variables_; }
 
   /// Needs no room on the disk.
@@ -41,6 +44,7 @@ class Workspace {
   Task task_;
   fs::path own_;
   fs::path folder_;
+  bool has_private_folder_ = false;
   fs::path libraries_;  ///< ours; empty if there are none
   Variables variables_;
   std::vector<Fd> held_folders_;

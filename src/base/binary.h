@@ -31,10 +31,4 @@ inline std::uint64_t from_big_endian(std::string_view bytes) {
   return value;
 }
 
-inline std::string protobuf_varint(std::uint64_t value) {
-  std::string bytes;
-  for (; value > 127; value >>= 7) bytes += static_cast<char>(value | 128);
-  return bytes + static_cast<char>(value);
-}
-
 }  // namespace treadle

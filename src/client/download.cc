@@ -1,8 +1,10 @@
 #include "client/download.h"
 
+#include <algorithm>
 #include <deque>
 
 #include "base/error.h"
+#include "base/shell_quote.h"
 #include "base/units.h"
 #include "client/backends.h"
 #include "client/model_dir.h"
@@ -23,23 +25,38 @@ struct ModelFolder {
 };
 
 // A store that is served has no file system that we could reach.
-ModelFolder find_model(const Handle& handle) {
+ModelFolder folder_in(Store& store, const std::string& root) {
+  return {
+      store.url(root), [&store, root](auto& path) { return store.stat(path_in(root, path)); },
+      [&store, root](auto& path) { return store.list(path.empty() ? root : path_in(root, path)); },
+      [&store, root](auto& path) { return store.open(path_in(root, path)); }};
+}
+
+// The store also has what agents brought from a node's own disk, or could not put in model_dir.
+bool has_copy_in_store(const Handle& handle, bool wants_rescued) {
+  return std::ranges::any_of(
+      handle.folder.store().list(handle.folder.model()),
+      [&](const FileEntry& entry) { return wants_rescued == (entry.name == kRescuedOutputs); });
+}
+
+ModelFolder find_model(const Handle& handle, const fs::path& part, const fs::path& target) {
   Store& store = handle.folder.store();
-  if (const auto stored = stored_model(handle)) {
-    const auto& root = *stored;
-    return {store.url(root), [&store, root](auto& path) { return store.stat(path_in(root, path)); },
-            [&store, root](auto& path) {
-              return store.list(path.empty() ? root : path_in(root, path));
-            },
-            [&store, root](auto& path) { return store.open(path_in(root, path)); }};
-  }
+  const auto stored = stored_model(handle);
+  const bool wants_rescued = !part.empty() && *part.begin() == kRescuedOutputs;
+  if ((!stored || wants_rescued) && has_copy_in_store(handle, wants_rescued))
+    return folder_in(store, handle.folder.model());
+  if (stored) return folder_in(store, *stored);
   const auto& root = handle.record->spec.model_dir;
   const bool is_local = !local_path_of(root).empty();
   if (is_local ? !capabilities_of(handle.record->backend).may_share_paths
                : !is_on_known_server(root)) {
+    const auto source = part.empty() ? root : path_in(root, part.native());
     throw bad_request(format("this machine cannot reach {}", root),
-                      "copy it with that storage's own tool; 'get' reaches the job's store, HDFS, "
-                      "S3 and this machine's disks");
+                      root.starts_with("gs://")
+                          ? format("run: gcloud storage cp --recursive {} {}", shell_quote(source),
+                                   shell_quote(target.native()))
+                          : "copy it with that storage's own tool; 'get' reaches the job's store, "
+                            "HDFS, S3 and this machine's disks");
   }
   const auto files =
       file_system_of(root, settings_for_model_dir(spec_as_submitted(*handle.record)));
@@ -117,7 +134,7 @@ std::int64_t download_model(const Handle& handle, const std::string& part, const
     throw bad_request(format("'{}' is not inside the model's folder", part),
                       "give a path that is relative to it");
   }
-  const auto model = find_model(handle);
+  const auto model = find_model(handle, inside, folder);
   const auto entries = choose_entries(model, inside);
   for (const auto& entry : entries) {
     if (!fs::exists(fs::symlink_status(folder / entry.name))) continue;

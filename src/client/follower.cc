@@ -44,11 +44,13 @@ JobStatus Follower::wait() {
 JobStatus Follower::kill() {
   request_ = message::Kill{};
   replay_.catch_up();
-  const auto polite_until = deadline_in(handle_.record->spec.timeouts.stop + 30s);
+  auto polite_until = deadline_in(handle_.record->spec.timeouts.stop + 30s);
   auto out_of_reach_at = deadline_in(capabilities_of(handle_.record->backend).coordinator_patience);
   while (!replay_.state().ended && !passed(polite_until) && !passed(out_of_reach_at)) {
     step();
     if (live_) out_of_reach_at = deadline_in(10s);
+    // A coordinator that has taken the order keeps its own deadlines, and outputs may take long.
+    if (live_ && replay_.state().verdict) polite_until = std::max(polite_until, out_of_reach_at);
   }
   if (replay_.state().ended) {
     await_manager();

@@ -122,10 +122,11 @@ JobRequest request_rerun(Handle ended, const Settings& settings) {
   auto [spec, notes] = read_again(first, source);
   const auto& record = *first.job.record;
   if (first.gives_files && record.shares_client_setup && !record.spec.files) {
-    notes.push_back(format(
-        "{} has changed, so this job runs in a private copy of what it was, and only what it "
-        "writes to model_dir is kept; --set files=null runs it in the folder as that is now",
-        record.spec.folder.native()));
+    notes.push_back(
+        format("{} has changed, so this job runs in a private copy of what it was, and what it "
+               "writes there is stored under model_dir; --set files=null runs it in the folder as "
+               "that is now",
+               record.spec.folder.native()));
   }
   if (auto note = note_on_links(first); !note.empty()) notes.push_back(std::move(note));
   auto bookmark = same_cluster(*first.job.record, spec);

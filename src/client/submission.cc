@@ -111,6 +111,7 @@ struct Plan {
   JobRecord record;
   JobFolder folder;
   std::optional<std::vector<ShippedFile>> files;
+  pack::LeftOut left_out;
   KeptJob kept;
   std::int64_t environment_bytes = 0;
 
@@ -121,10 +122,15 @@ struct Plan {
         folder(checked_store(), record.id) {
     record.shares_client_setup = capabilities_of(record.backend).shares_client_setup;
     if (record.spec.model_dir.empty()) record.spec.model_dir = folder.store().url(folder.model());
+    const auto model_dir = local_path_of(record.spec.model_dir);
+    if (!model_dir.empty() && !record.shares_client_setup &&
+        capabilities_of(record.backend).may_share_paths) {
+      record.model_dir_marker = mark_disk(model_dir);
+    }
     if (inherits_files()) return;
     files = record.spec.files;
     if (!files && !record.shares_client_setup && !record.spec.container.has_own_files) {
-      files = pack::implicit_files(record.spec.folder);
+      files = pack::implicit_files(record.spec.folder, &left_out);
       record.folder_marker = mark_folder(record.spec.folder);
     }
     record.has_files = files.has_value();
@@ -175,7 +181,7 @@ struct Plan {
 
  private:
   void ship_files(const Progress& progress) {
-    if (files) pack::write_bundle(*files, folder.store(), folder.files(), progress);
+    if (files) pack::write_bundle(*files, folder.store(), folder.files(), progress, &left_out);
     if (record.spec.files || record.spec.container.has_own_files) return;
     try {
       // A job that runs in its own folder needs no copy of that, but its rerun does.
@@ -212,7 +218,7 @@ struct Plan {
     record.has_payload = first ? first->job.record->has_payload : !request.payload.empty();
     if (!record.has_payload) return;
     if (first) return inherit(first->job.folder.payload(), folder.payload(), progress);
-    pack::write_bundle(contents_of(request.payload), folder.store(), folder.payload(), progress);
+    pack::write_payload(request.payload, folder.store(), folder.payload(), progress, left_out);
   }
 
   void ship_environment(const fs::path& environment, const Progress& progress) {
@@ -220,7 +226,8 @@ struct Plan {
       record.environment = environment;
       kept.activation = current_activation();
     } else if (!environment.empty()) {
-      record.environment = pack::ship_environment(environment, folder.store(), record.id, progress);
+      record.environment =
+          pack::ship_environment(environment, folder.store(), record.id, progress, &left_out);
     }
   }
 
@@ -276,6 +283,7 @@ Handle submit_job(JobRequest request, Observer& observer) {
     save_bookmark(plan.record.id, plan.request.bookmark);
     store.write(plan.folder.secret(), secret);
     plan.ship(environment, progress);
+    if (const auto line = plan.left_out.notice(); !line.empty()) observer.notice(line);
     // The secrets are written last, since a client that is killed during the uploads leaves all
     // that it has written.
     if (!plan.record.spec.secrets.empty()) {

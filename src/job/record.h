@@ -12,6 +12,9 @@ namespace treadle {
 inline constexpr auto kShippedCertificates = "certificates.pem";
 inline constexpr auto kGpuWatcher = "treadle-gpus";  ///< beside the package's libraries
 
+/// In the `model` folder of a job's store: the outputs that could not go where they belong.
+inline constexpr auto kRescuedOutputs = "not-stored";
+
 /// Of the record and the rest of its folder. Format 1 has no checksums.
 inline constexpr int kJobFormat = 2;
 
@@ -28,6 +31,8 @@ struct JobRecord {
   bool has_payload = false;
   /// Set when the files are a copy of `spec.folder`: see folder_marker.h.
   std::string folder_marker;
+  /// Set when model_dir is a path that nodes may or may not share with the client: see `mark_disk`.
+  std::string model_dir_marker;
   // Each is a path if tasks share the client's set-up, an id in the store if not, or empty.
   std::string environment;
   std::string runtime;  ///< holds Treadle's Python package as `treadle/`

@@ -17,15 +17,10 @@ bool stays_inside(const fs::path& name) {
 
 void add_file(std::vector<ShippedFile>& files, const Field& field, const ShippedFile& file) {
   for (const auto& other : files) {
-    const auto within = fs::path(file.name).lexically_relative(other.name);
-    if (!within.empty() && *within.begin() != ".." &&
-        (within == "." ? other.source : other.source / within) == file.source) {
-      return;  // already on its way
-    }
-    if (within == ".") {
-      throw field.error(format("two files would be called '{}' in the task", file.name),
-                        "name them yourself: files: {name in the task: local path}");
-    }
+    if (other.name != file.name) continue;
+    if (other.source == file.source) return;
+    throw field.error(format("two files would be called '{}' in the task", file.name),
+                      "name them yourself: files: {name in the task: local path}");
   }
   files.push_back(file);
 }
@@ -39,9 +34,7 @@ std::vector<ShippedFile> read_files(const Field& field, const fs::path& folder) 
         named ? fs::path(entry.key()).lexically_normal() : source.lexically_relative(folder);
     if (!name.has_filename()) name = name.parent_path();
     if (name == "." && fs::is_directory(source)) {
-      for (const auto& child : fs::directory_iterator(source)) {
-        add_file(files, entry, {child.path().filename(), child.path()});
-      }
+      add_file(files, entry, {".", source});
       continue;
     }
     if (!named && (!stays_inside(name) || entry.text().starts_with('/'))) name = source.filename();
@@ -51,14 +44,6 @@ std::vector<ShippedFile> read_files(const Field& field, const fs::path& folder) 
     add_file(files, entry, {name, source});
   }
   return files;
-}
-
-Strings read_outputs(const Field& field) {
-  Strings patterns;
-  for (const auto& entry : field.list()) {
-    patterns.push_back(entry.text());
-  }
-  return patterns;
 }
 
 EnvironmentSpec read_environment(const Field& field, const fs::path& folder) {
@@ -167,6 +152,28 @@ std::map<std::string, std::string> read_labels(const Field& field) {
     }
   }
   return labels;
+}
+
+Strings read_outputs(const Field& field) {
+  Strings patterns;
+  for (const auto& entry : field.list()) {
+    auto pattern = entry.text();
+    const auto start = pattern.starts_with('!') ? 1 : 0;
+    const fs::path path = pattern.substr(start);
+    if (path.empty() || !is_short_line(pattern) || pattern.starts_with('#')) {
+      throw entry.error("this is no pattern", "write one like *.keras or checkpoints/");
+    }
+    if (path.is_absolute() || *path.begin() == "~" || std::ranges::count(path, "..") > 0 ||
+        pattern.find("://") != std::string::npos) {
+      throw entry.error(format("'{}' leaves the working folder", pattern),
+                        "write a pattern within that folder, or have the program save such files "
+                        "under $TREADLE_MODEL_DIR");
+    }
+    // The syntax of .gitignore has a slash for the folder itself.
+    if (*path.begin() == ".") pattern.replace(start, 1, path.lexically_normal() == "." ? "*" : "");
+    patterns.push_back(pattern == "*/" ? "*" : pattern);
+  }
+  return patterns;
 }
 
 std::string read_model_dir(const Field& field, const fs::path& folder) {

@@ -64,14 +64,15 @@ bool Policy::may_follow_from_a_peers_fault(const Fault& fault) {
   for (const auto& peer : state_.tasks) {
     if (&peer == &culprit || !peer.task.in_gang() || !peer.running || peer.stopping_since) continue;
     const auto& seen = watch(peer);
-    if (has_fault(peer) || waited > spec().timeouts.heartbeat) continue;
+    const bool ended_first = seen.exiting_since && *seen.exiting_since < fault.noticed;
+    if (has_fault(peer)) continue;
+    if (ended_first && seen.report.stores_outputs) return true;
+    if (waited > spec().timeouts.heartbeat) continue;
     if (seen.frozen_since && blames_peer) {
       add_fault(peer, frozen_cause(), false);
       return true;
     }
     if (blames_peer && waited < kEchoWait) return true;
-
-    const bool ended_first = seen.exiting_since && *seen.exiting_since < fault.noticed;
     if (is_in_doubt(peer) || ended_first) return true;
   }
   return false;
@@ -124,6 +125,8 @@ void Policy::resolve(const Fault& fault) {
   }
   // A task that was being stopped for a restart is not charged again, unless its container is gone.
   if (was_expected && !fault.container_gone) return;
+  // Training again would only fail to store its outputs again.
+  if (fault.cause.kind == CauseKind::outputs) return decide_job(Verdict::failed, fault.cause);
   if (state_.training_done && task.task.in_gang()) {
     if (was_evaluating && !is_loss(fault.cause)) return decide_job(Verdict::failed, fault.cause);
     if (task.task.trains()) warn("after the chief had finished, " + headline(fault.cause));
@@ -161,7 +164,8 @@ void Policy::note_bad_host(const Fault& fault) {
   const auto is_sound = [&](const TaskState& other) {
     return other.placed() && !host_strikes_.contains(other.host);
   };
-  if (task.placed() && !task.running && std::ranges::any_of(state_.tasks, is_sound)) {
+  if (task.placed() && !task.running && !watch(task).report.stores_outputs &&
+      std::ranges::any_of(state_.tasks, is_sound)) {
     unplace(task);
   }
 }

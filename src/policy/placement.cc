@@ -40,7 +40,8 @@ void Policy::place() {
     const bool needed =
         task.due || task.running || (task.task.in_gang() && gang_may_restart && !task.retired);
     const bool may_remove_backup = state_.must_remove_backup && task.ready;
-    if (task.placed() && !needed && !may_remove_backup) unplace(task);
+    if (task.placed() && !needed && !may_remove_backup && !watch(task).report.stores_outputs)
+      unplace(task);
     const bool wanted = task.due && !task.placed() &&
                         now_ >= std::max(ask_after_, task.not_before) &&
                         !(lacks_needed && task.task.is_optional());

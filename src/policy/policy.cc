@@ -126,7 +126,7 @@ void Policy::evaluated(const std::string& container, const Measurement& evaluati
                        std::int64_t number) {
   const auto* task = task_in(container);
   // After a reconnection an agent repeats those for which it has no receipt.
-  if (task == nullptr || (number > 0 && number <= task->evaluation_number)) return;
+  if (task == nullptr || number <= task->evaluation_number) return;
   const auto& known = state_.evaluations;
   if (known.empty() || text_of_evaluation(known.back()) != text_of_evaluation(evaluation))
     record(event::Measured{task->name, true, evaluation, number});
@@ -249,7 +249,7 @@ void Policy::record_exit(const TaskState& task, Outcome outcome, std::optional<i
     decision_.actions.emplace_back(action::Dismiss{task.container});
   record(event::Exited{task.name, outcome, code, report.peak_memory,
                        whole ? std::optional(report.log_size) : std::nullopt,
-                       whole ? std::optional(report.cpu_time) : std::nullopt});
+                       whole ? std::optional(report.cpu_time) : std::nullopt, report.last_loss});
 }
 
 void Policy::stop(const TaskState& task, bool at_fault) {

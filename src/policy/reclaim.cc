@@ -60,7 +60,7 @@ void Policy::vacate() {
       state_.tasks, [&](const TaskState& task) { return task.running && grace_for(task); });
   for (const auto& task : state_.tasks) {
     if (!some_save || grace_for(task)) stop(task);
-    if (task.placed() && !task.running) unplace(task);
+    if (task.placed() && !task.running && !watch(task).report.stores_outputs) unplace(task);
     if (state_.verdict && task.due) record(event::Abandoned{task.name});
     if (std::exchange(watch(task).asked, false)) {
       decision_.actions.emplace_back(action::Withdraw{task.task});

@@ -13,7 +13,7 @@ constexpr std::size_t kMostTasksNamed = 8;
 
 bool Policy::can_stall(const TaskState& task) {
   return (!has_group() || holds_state(task)) && trains(task) && task.running &&
-         !task.stopping_since;
+         !task.stopping_since && !watch(task).exiting_since;
 }
 
 Duration Policy::idle_time(const TaskState& task) const {
@@ -32,7 +32,8 @@ const TaskState* Policy::find_stalled_task(Duration limit) {
   for (const auto& task : state_.tasks) {
     if (has_group() && !holds_state(task)) continue;
     // The others may be waiting for it.
-    if (task.task.in_gang() && (task.due || is_in_doubt(task))) return nullptr;
+    if (task.task.in_gang() && (task.due || is_in_doubt(task) || watch(task).report.stores_outputs))
+      return nullptr;
     if (!can_stall(task)) continue;
     if (idle_time(task) <= limit) {
       any_progress = true;

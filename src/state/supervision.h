@@ -79,16 +79,20 @@ struct AgentReport {
   bool stopping = false;     ///< that attempt has been signalled to stop
   bool exiting = false;      ///< that attempt has ended, and its log is on its way
   std::optional<Exit> exit;  ///< set once the store has the whole log
-  bool frozen = false;       ///< the task's process is stopped by a signal
-  bool evicted = false;      ///< the cluster manager is taking the container away
+  /// The attempt's outputs are on their way, so the container is still needed. A failure's `exit`
+  /// does not wait for them, since the other tasks wait for that.
+  bool stores_outputs = false;
+  bool frozen = false;   ///< the task's process is stopped by a signal
+  bool evicted = false;  ///< the cluster manager is taking the container away
   /// Set by a worker that evaluates instead of training: the timeout that it gets after training,
   /// "drain" or "evaluator".
   std::string evaluates;
   std::int64_t log_size = 0;
   std::int64_t peak_memory = 0;
   std::int64_t memory = 0;
-  int cpu_percent = 0;  ///< of one core, over the last seconds
-  Duration cpu_time{};  ///< of the whole attempt
+  int cpu_percent = 0;                   ///< of one core, over the last seconds
+  Duration cpu_time{};                   ///< of the whole attempt
+  std::optional<Measurement> last_loss;  ///< see loss_check_of
   MemberReport member;
   std::vector<GpuUsage> gpus;
   Whereabouts whereabouts;

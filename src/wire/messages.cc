@@ -11,7 +11,8 @@ TREADLE_JSON_FIELDS(Whereabouts, stall, activity, place, stack)
 TREADLE_JSON_FIELDS(Exit, code, failure)
 TREADLE_JSON_FIELDS(AgentReport, address, setup_failure, attempt, stopping, exiting, exit, frozen,
                     evicted, evaluates, log_size, peak_memory, memory, cpu_percent, cpu_time,
-                    member, gpus, whereabouts, spare_port, backup_removal)
+                    last_loss, member, gpus, whereabouts, spare_port, backup_removal,
+                    stores_outputs)
 
 namespace message {
 
@@ -21,7 +22,7 @@ TREADLE_JSON_FIELDS(Report, report)
 TREADLE_JSON_FIELDS(Instruct, orders)
 TREADLE_JSON_FIELDS(Log, task, attempt, offset, urgent)
 TREADLE_JSON_FIELDS(LogStored, attempt, offset, wide)
-TREADLE_JSON_FIELDS(Measure, measurement, is_evaluation)
+TREADLE_JSON_FIELDS(Measure, measurement, is_evaluation, number)
 TREADLE_JSON_FIELDS(Receipt, attempt, count)
 TREADLE_JSON_FIELDS(Warn, text)
 TREADLE_JSON_FIELDS(Scale, instances)

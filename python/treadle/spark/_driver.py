@@ -18,12 +18,16 @@ from treadle.spark import _application
 from treadle.spark._stages import Stages
 
 _LARGEST_PACKET = 1 << 16
+_temporary_homes: set[str] = set()
 
 
 @contextlib.contextmanager
 def serving(context: Any) -> Iterator[dict[str, str]]:
     """Yields the variables that lead a client here. The jobs that it submits outlive the block."""
     _find_a_home()
+    home = os.environ.get("TREADLE_HOME")
+    is_in_a_container = context.getConf().get("spark.submit.deployMode") == "cluster"
+    store_is_passing = home in _temporary_homes if home else is_in_a_container
     pool = context.getLocalProperty("spark.scheduler.pool")  # each thread has its own
     with contextlib.ExitStack() as stack:
         folder = tempfile.mkdtemp(prefix="treadle-spark-")
@@ -38,7 +42,10 @@ def serving(context: Any) -> Iterator[dict[str, str]]:
         acceptor.start()
         stack.callback(acceptor.join)
         stack.callback(listener.shutdown, socket.SHUT_RDWR)
-        yield {"TREADLE_SPARK_DRIVER": os.path.join(folder, "driver")}
+        yield {
+            "TREADLE_SPARK_DRIVER": os.path.join(folder, "driver"),
+            "TREADLE_SPARK_PASSING_STORE": "1" if store_is_passing else "",
+        }
 
 
 def _find_a_home() -> None:
@@ -49,9 +56,9 @@ def _find_a_home() -> None:
     ):
         return
     folder = os.environ["TREADLE_HOME"] = tempfile.mkdtemp(prefix="treadle-home-")
+    _temporary_homes.add(folder)
     warnings.warn(
-        f"HOME cannot be written, so logs and default model folders are in {folder}, "
-        "which may go with the driver; set model_dir to keep a model",
+        f"HOME cannot be written, so logs are in {folder}, which may go with the driver",
         stacklevel=2,
     )
 

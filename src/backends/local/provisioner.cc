@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "backend_api/coordinator_here.h"
-#include "backends/local/gpus.h"
+#include "backend_api/gpus.h"
 #include "backends/local/layout.h"
 #include "base/error.h"
 #include "base/full_disk.h"

@@ -10,6 +10,8 @@ namespace treadle::spark {
 
 /// For the client: the socket at which the driver's Python listens.
 inline constexpr auto kDriverVariable = "TREADLE_SPARK_DRIVER";
+/// For the client: set if the store will go with the driver.
+inline constexpr auto kPassingStoreVariable = "TREADLE_SPARK_PASSING_STORE";
 
 // For the coordinator.
 inline constexpr auto kStoreVariable = "TREADLE_NODE_STORE";
@@ -24,8 +26,6 @@ inline constexpr auto kSlotVariable = "TREADLE_NODE_SLOT";  ///< STAGE.INDEX
 inline constexpr auto kScratchVariable = "TREADLE_NODE_SCRATCH";
 inline constexpr auto kCacheVariable = "TREADLE_NODE_CACHE";
 inline constexpr auto kPoolVariable = "TREADLE_NODE_POOL";
-/// The job's folder on the driver, if the model is to go there.
-inline constexpr auto kModelHomeVariable = "TREADLE_NODE_MODEL_HOME";
 
 inline fs::path credentials_file(const fs::path& scratch) { return scratch / "ticket"; }
 

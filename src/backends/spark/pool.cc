@@ -70,12 +70,6 @@ void Pool::enrol(Slot& slot, const SlotReport& report) {
     setting_.news.lost(report.ended,
                        {.kind = CauseKind::lost, .message = fate_of_agent(report.exit_code)});
   }
-  if (report.model_is_apart && !std::exchange(warned_of_model_, true)) {
-    setting_.news.warned(
-        format("the executor on {} does not see the driver's disk, so a model that is saved in the "
-               "default model_dir will not reach you: set model_dir to storage that all share",
-               report.host));
-  }
 }
 
 void Pool::grant() {

@@ -60,7 +60,6 @@ class Pool {
   int granted_ = 0;
   int ended_stage_ = 0;
   int filled_stage_ = 0;
-  bool warned_of_model_ = false;
 };
 
 }  // namespace treadle::spark

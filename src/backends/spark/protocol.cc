@@ -19,8 +19,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DriverRequest, ask, slots, job, program, tick
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DriverAnswer, error, hint, application, host, slots,
                                                 cpus, gpus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageEnding, stage, how, reason)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SlotReport, stage, index, host, model_is_apart, running, ended,
-                                   exit_code)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SlotReport, stage, index, host, running, ended, exit_code)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SlotOrders, container, gpus, coordinator, leave)
 
 template std::string encode(const DriverRequest&);

@@ -44,9 +44,8 @@ struct SlotReport {
   int stage = 0;
   int index = 0;
   std::string host;
-  bool model_is_apart = false;  ///< the default model_dir is not on a disk that it sees
-  std::string running;          ///< a container, or empty
-  std::string ended;            ///< the last container that did
+  std::string running;  ///< a container, or empty
+  std::string ended;    ///< the last container that did
   int exit_code = 0;
 };
 

@@ -33,11 +33,9 @@ std::string read_credentials() {
 
 SlotReport first_report() {
   const auto name = split(variable(kSlotVariable), '.');
-  const auto model_home = variable(kModelHomeVariable);
   return {.stage = parse_number<int>(name.at(0)).value(),
           .index = parse_number<int>(name.at(1)).value(),
-          .host = host_name(),
-          .model_is_apart = !model_home.empty() && ::access(model_home.c_str(), W_OK) != 0};
+          .host = host_name()};
 }
 
 class SlotProcess {

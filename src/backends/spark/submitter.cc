@@ -18,6 +18,13 @@ class SparkSubmitter final : public Submitter {
   std::shared_ptr<Store> store() override { return open_store(root_); }
 
   void check(const JobSpec& spec) override {
+    if (spec.model_dir.empty() && spec.outputs != Strings() &&
+        !variable(kPassingStoreVariable).empty()) {
+      throw bad_request(
+          "the default model_dir would go with the Spark driver's container",
+          "set model_dir to hdfs://, s3:// or a shared disk, or TREADLE_HOME to a disk "
+          "that lasts; a job that saves nothing may say outputs=[]");
+    }
     driver_ = DriverConnection::open().ask({.ask = "check", .slots = slots_for(spec)});
     for (const auto& group : spec.groups) {
       if (group.gpus <= driver_.gpus) continue;
@@ -88,14 +95,12 @@ class SparkSubmitter final : public Submitter {
     auto job_credentials = submission.job_credentials;
     job_credentials.store_url = format("{}{}", kRemoteStoreScheme, store_address);
     job_credentials.store_secret = job_credentials.secret;
-    const auto folder = (root_ / "jobs" / job_credentials.job_id).native();
-    const bool keeps_model = submission.spec.model_dir.starts_with(folder);
     return {.ask = "start",
             .slots = slots_for(submission.spec),
             .job = job_credentials.job_id,
             .program = submission.node_binary,
             .ticket = job_credentials.encode(),
-            .variables = {{kPoolVariable, pool}, {kModelHomeVariable, keeps_model ? folder : ""}}};
+            .variables = {{kPoolVariable, pool}}};
   }
 
   fs::path root_ = treadle_home() / "spark";

@@ -28,9 +28,8 @@ std::vector<Caution> cautions_for(const JobSpec& spec, const hadoop::Configurati
   }
   for (const auto& name : groups_with_node_gpus(spec, cluster)) {
     cautions.push_back(
-        {format("YARN does not schedule GPUs, so each '{}' sees all that its node has", name),
-         "to keep tasks apart, set CUDA_VISIBLE_DEVICES in vars, or have yarn.io/gpu added to "
-         "yarn.resource-types"});
+        {format("YARN does not schedule GPUs, so a '{}' may share one with other jobs", name),
+         "have yarn.io/gpu added to yarn.resource-types"});
   }
   if (awaits_gpu_nodes(spec, cluster)) {
     cautions.push_back({"no running node has a GPU (yarn.io/gpu), so the job would wait for one",

@@ -1,11 +1,11 @@
-#include "backends/local/gpus.h"
+#include "backend_api/gpus.h"
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/files.h"
 
-namespace treadle::local {
+namespace treadle {
 
 Strings visible_gpus() {
   Strings devices;
@@ -27,4 +27,4 @@ Strings visible_gpus() {
   return devices;
 }
 
-}  // namespace treadle::local
+}  // namespace treadle

@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 
-namespace treadle::local {
+namespace treadle {
 
 /// This machine's GPUs as CUDA names them: those of $CUDA_VISIBLE_DEVICES, or else all.
 Strings visible_gpus();
 
-}  // namespace treadle::local
+}  // namespace treadle

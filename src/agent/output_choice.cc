@@ -1,0 +1,89 @@
+#include "agent/output_choice.h"
+
+#include <algorithm>
+
+#include "agent/url_in_path.h"
+
+namespace treadle {
+namespace {
+
+bool is_our_own(const fs::path& name) {
+  const auto last = name.filename().native();
+  return last.starts_with(".treadle-") || last.starts_with(".draft-") || last.starts_with(".nfs");
+}
+
+// A core dump is here too, since it holds the task's secrets.
+bool is_cache(const fs::path& path, bool is_folder) {
+  static const pack::IgnorePatterns caches(
+      "__pycache__/\n*.pyc\n.cache/\n.*_cache/\n.ipynb_checkpoints/\n.nv/\n.triton/\n"
+      "core\ncore.[0-9]*\n!core/\n!core.*/\n!core.*[!0-9]");
+  std::error_code unreadable;
+  return caches.verdict(path.filename().native(), is_folder).value_or(false) ||
+         pack::is_never_shipped(path, is_folder) ||
+         (is_folder && fs::exists(path / "CACHEDIR.TAG", unreadable));
+}
+
+// A pattern that names a folder stands for all in it, unless a later one says otherwise.
+bool is_matched(const pack::IgnorePatterns& patterns, const fs::path& name) {
+  for (auto path = name; !path.empty(); path = path.parent_path()) {
+    if (const auto verdict = patterns.verdict(path.native(), path != name)) return *verdict;
+  }
+  return false;
+}
+
+}  // namespace
+
+OutputChoice::OutputChoice(const JobSpec& spec, const Task& task, const Workspace& workspace,
+                           const ModelDir& model_dir)
+    : model_dir_(model_dir.url),
+      is_private_(workspace.has_private_folder()),
+      keeps_files_(is_private_ && is_chief(spec, task)),
+      written_(spec.outputs),
+      patterns_(join(spec.outputs.value_or(Strings()), "\n")),
+      folder_(workspace.folder()),
+      in_folder_(folder_, std::bind_front(&OutputChoice::looks_at, this)) {
+  if (model_dir.on_own_disk.empty()) return;
+  in_model_dir_.emplace(model_dir.on_own_disk,
+                        [](const fs::path& name, bool) { return !is_our_own(name); });
+}
+
+bool OutputChoice::looks_at(const fs::path& name, bool is_folder) const {
+  if (is_our_own(name)) return false;
+  if (!url_part_of(name, model_dir_).empty()) return true;
+  // The user's own folder may be huge, so only its top is looked at.
+  if (!is_private_ || (!written_ && is_cache(folder_ / name, is_folder))) return false;
+  return is_folder || (keeps_files_ && (!written_ || is_matched(patterns_, name)));
+}
+
+OutputChoice::Found OutputChoice::find() const {
+  Found found;
+  for (auto& file : in_folder_.find()) {
+    Output output{Output::Origin::working_folder, file, folder_ / file.name, file.name};
+    if (const auto part = url_part_of(file.name, model_dir_); !part.empty()) {
+      const auto inner = within_model_dir(part, model_dir_);
+      output.origin = Output::Origin::url;
+      output.is_for_model_dir = !inner.empty();
+      output.name = inner.empty() ? part : inner;
+    }
+    found.outputs.push_back(std::move(output));
+  }
+  for (const auto& pattern : keeps_files_ ? written_.value_or(Strings()) : Strings()) {
+    const pack::IgnorePatterns alone(pattern);
+    const auto meets = [&](const Output& output) { return is_matched(alone, output.file.name); };
+    if (pattern.starts_with('!') || std::ranges::any_of(found.outputs, meets))
+      matched_.insert(pattern);
+    if (!matched_.contains(pattern)) found.unmatched.push_back(pattern);
+  }
+  if (!in_model_dir_) return found;
+  for (auto& file : in_model_dir_->find()) {
+    found.outputs.push_back(
+        {Output::Origin::model_dir, file, in_model_dir_->folder() / file.name, file.name});
+  }
+  return found;
+}
+
+void OutputChoice::settle(const Output& output) {
+  (output.origin == Output::Origin::model_dir ? *in_model_dir_ : in_folder_).settle(output.file);
+}
+
+}  // namespace treadle
