@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "agent/url_in_path.h"
+#include "base/format.h"
+#include "pack/trees/private_files.h"
 
 namespace treadle {
 namespace {
@@ -21,6 +23,11 @@ bool is_cache(const fs::path& path, bool is_folder) {
   return caches.verdict(path.filename().native(), is_folder).value_or(false) ||
          pack::is_never_shipped(path, is_folder) ||
          (is_folder && fs::exists(path / "CACHEDIR.TAG", unreadable));
+}
+
+bool holds_credentials(const fs::path& folder, const fs::path& name) {
+  return std::ranges::any_of(name.parent_path(), pack::has_private_name) ||
+         pack::is_private(folder / name);
 }
 
 // A pattern that names a folder stands for all in it, unless a later one says otherwise.
@@ -57,6 +64,7 @@ bool OutputChoice::looks_at(const fs::path& name, bool is_folder) const {
 
 OutputChoice::Found OutputChoice::find() const {
   Found found;
+  Strings credentials;
   for (auto& file : in_folder_.find()) {
     Output output{Output::Origin::working_folder, file, folder_ / file.name, file.name};
     if (const auto part = url_part_of(file.name, model_dir_); !part.empty()) {
@@ -64,6 +72,9 @@ OutputChoice::Found OutputChoice::find() const {
       output.origin = Output::Origin::url;
       output.is_for_model_dir = !inner.empty();
       output.name = inner.empty() ? part : inner;
+    } else if (!written_ && holds_credentials(folder_, file.name)) {
+      credentials.push_back(file.name);
+      continue;
     }
     found.outputs.push_back(std::move(output));
   }
@@ -72,7 +83,14 @@ OutputChoice::Found OutputChoice::find() const {
     const auto meets = [&](const Output& output) { return is_matched(alone, output.file.name); };
     if (pattern.starts_with('!') || std::ranges::any_of(found.outputs, meets))
       matched_.insert(pattern);
-    if (!matched_.contains(pattern)) found.unmatched.push_back(pattern);
+    if (!matched_.contains(pattern))
+      found.warnings.push_back(
+          format("it wrote no file that matches '{}' of its outputs", pattern));
+  }
+  if (!credentials.empty()) {
+    credentials.resize(std::min<std::size_t>(credentials.size(), 5));
+    found.warnings.push_back(format("credentials are not stored unless 'outputs' names them: {}",
+                                    join(credentials, ", ")));
   }
   if (!in_model_dir_) return found;
   for (auto& file : in_model_dir_->find()) {

@@ -29,7 +29,8 @@ class OutputChoice {
  public:
   struct Found {
     std::vector<Output> outputs;
-    Strings unmatched;  ///< of the job's `outputs`, those that no file has ever met
+    /// Of credentials that were passed over, and of patterns that no file has ever met.
+    Strings warnings;
   };
 
   OutputChoice(const JobSpec& spec, const Task& task, const Workspace& workspace,

@@ -4,11 +4,11 @@
 #include <deque>
 
 #include "base/error.h"
-#include "base/shell_quote.h"
 #include "base/units.h"
 #include "client/backends.h"
 #include "client/model_dir.h"
 #include "fs/draft.h"
+#include "fs/foreign.h"
 #include "pack/trees/parallel.h"
 
 namespace treadle {
@@ -52,7 +52,7 @@ ModelFolder find_model(const Handle& handle, const fs::path& part, const fs::pat
                : !is_on_known_server(root)) {
     const auto source = part.empty() ? root : path_in(root, part.native());
     throw bad_request(format("this machine cannot reach {}", root),
-                      root.starts_with("gs://")
+                      suits_gcloud(source)
                           ? format("run: gcloud storage cp --recursive {} {}", shell_quote(source),
                                    shell_quote(target.native()))
                           : "copy it with that storage's own tool; 'get' reaches the job's store, "

@@ -115,6 +115,8 @@ def test_executors_need_no_sight_of_the_drivers_disk(on_spark, spark_driver):
 
         gpus = os.environ["CUDA_VISIBLE_DEVICES"]
         print(f"{treadle.distributed.is_chief()} [{gpus}]")
+        Path("m.keras").write_text("in the working folder")
+        Path(os.environ["TREADLE_MODEL_DIR"], os.environ["JOB_NAME"]).write_text("in model_dir")
         return Path("note").read_text(), os.listdir(ROOT), sys.prefix
 
     tasks = {"chief": TaskSpec(gpus=1), "worker": TaskSpec()}
@@ -125,9 +127,10 @@ def test_executors_need_no_sight_of_the_drivers_disk(on_spark, spark_driver):
     )
     result = treadle.Job.attach(job).wait()
     assert result.value == ("shipped", [], sys.prefix)
-    assert on_spark("logs", job, "chief:0").stdout in [f"True [{n}]\n" for n in range(4)]
-    assert on_spark("logs", job, "worker:0").stdout == "False []\n"
-    assert "set model_dir to storage that all share" in "".join(result.status.warnings)
+    said = on_spark("logs", job, "chief:0").stdout.splitlines()
+    assert said[0] in [f"True [{n}]" for n in range(4)]
+    assert on_spark("logs", job, "worker:0").stdout.startswith("False []\n")
+    assert sorted(os.listdir(result.model_dir)) == ["chief", "m.keras", "worker"]
 
 
 def test_a_driver_without_a_home_runs_its_job_and_says_where_it_is(on_spark, spark_driver):
@@ -137,7 +140,9 @@ def test_a_driver_without_a_home_runs_its_job_and_says_where_it_is(on_spark, spa
             patch.setenv("HOME", "/nonexistent")
             patch.setattr("tempfile.tempdir", os.path.dirname(os.getcwd()))
             with pytest.warns(UserWarning, match="HOME cannot be written") as said:
-                job = SparkCluster().submit("echo trained", environment="none")
+                job = SparkCluster().submit("echo trained", environment="none", outputs=[])
+            with pytest.raises(treadle.BadRequest, match="would go with the Spark driver"):
+                SparkCluster().submit("echo trained", environment="none")
             job.wait()
             return os.environ["TREADLE_HOME"], str(said[0].message), job.id, job.logs("worker")
 

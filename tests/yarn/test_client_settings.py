@@ -97,7 +97,7 @@ def test_gpus_that_come_with_a_label_are_not_hidden(on_yarn):
     tasks = {"chief": {}, "worker": {"gpus": 1, "node_label": ""}}
     lines = on_yarn.run(show, tasks=tasks).stdout.replace(" ", "").split()
     assert sorted(lines) == ["chief:0|devices=", "worker:0|devices=all"]
-    assert "each 'worker' sees all that its node has" in findings(on_yarn, tasks=tasks)
+    assert "a 'worker' may share one with other jobs" in findings(on_yarn, tasks=tasks)
 
 
 def test_doctor_names_the_limit_for_one_user_and_the_check_of_virtual_memory(on_yarn, site):
