@@ -7,6 +7,7 @@
 
 #include "agent/attempt.h"
 #include "agent/coordinator_client.h"
+#include "agent/port_guard.h"
 #include "agent/shared_model_dir.h"
 #include "base/error.h"
 #include "base/full_disk.h"
@@ -119,6 +120,9 @@ class Agent {
       if (attempt_ && stored->attempt == report_.attempt) attempt_->acknowledged(*stored);
     } else if (const auto* receipt = std::get_if<message::Receipt>(&message)) {
       if (attempt_ && receipt->attempt == report_.attempt) attempt_->acknowledged(*receipt);
+    } else if (holds_alternative<message::Hosts>(message)) {
+      job_hosts_ = split(payload, ',');
+      if (port_guard_) port_guard_->admit(job_hosts_);
     } else if (holds_alternative<message::AskStacks>(message) && attempt_) {
       attempt_->send_stacks();
     }
@@ -131,6 +135,7 @@ class Agent {
     if (orders.remove_backup && !std::exchange(removes_backup_, true)) remove_backup();
     if (orders.attempt > report_.attempt) {
       attempt_.reset();
+      port_failure_.reset();
       report_ = {
           .address = report_.address, .spare_port = report_.spare_port, .attempt = orders.attempt};
       if (orders.run) {
@@ -170,6 +175,7 @@ class Agent {
       throw failure("the coordinator sent no cluster");
     if (added != 0)
       spec.groups[spec.elastic_group() - spec.groups.data()].instances += static_cast<int>(added);
+    guard_ports();
     attempt_ = std::make_shared<Attempt>(
         Attempt::Setting{loop_, disk_, workers_, context_, job_, *record_, task_, *workspace_,
                          *outputs_, rescue_,
@@ -181,8 +187,24 @@ class Agent {
     report_.exit = Exit{.failure = setup_cause(error)};
   }
 
+  // TensorBoard's port is for people, and has a token.
+  void guard_ports() {
+    if (record_->spec.open_ports || task_.group->role == Role::tensorboard) return;
+    std::vector ports = {local_address(port_.get()).port};
+    if (spare_port_) ports.push_back(report_.spare_port);
+    port_guard_.emplace(
+        loop_, ports, job_hosts_,
+        PortGuard::Handlers{[this](const auto& text) { coordinator_.send(message::Warn{text}); },
+                            [this](const Cause& cause) {
+                              port_failure_ = cause;
+                              if (attempt_) attempt_->stop(0s, false);
+                            }});
+    workspace_->hook_listeners(port_guard_->setting());
+  }
+
   void report() {
     if (attempt_) attempt_->describe(report_);
+    if (report_.exit && port_failure_) report_.exit->failure = port_failure_;
     coordinator_.send(message::Report{report_});
     if (!leaving_ || (attempt_ && !report_.exiting)) return;
     const bool has_said_all = report_.exit || !coordinator_.connected();
@@ -219,6 +241,9 @@ class Agent {
   Task task_;
   Fd port_;
   Fd spare_port_;
+  Strings job_hosts_;
+  std::optional<PortGuard> port_guard_;
+  std::optional<Cause> port_failure_;
   std::optional<Workspace> workspace_;
   std::optional<Outputs> outputs_;
   std::shared_ptr<Attempt> attempt_;

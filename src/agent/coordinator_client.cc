@@ -13,6 +13,7 @@ struct CoordinatorClient::Dial {
   bool job_is_over = false;
   bool is_dismissed = false;
   Fd socket;
+  Strings own_hosts;
 
   void run(const JobFolder& job, const std::string& container) {
     try {
@@ -32,6 +33,7 @@ struct CoordinatorClient::Dial {
         log_line(error.what());
       }
     }
+    own_hosts = own_addresses();
   }
 };
 
@@ -78,7 +80,7 @@ void CoordinatorClient::dialled(Dial& outcome) {
       loop_, std::move(outcome.socket), key_, JobKey::Side::client,
       Channel::Handlers{std::bind_front(&CoordinatorClient::received, this),
                         std::bind_front(&CoordinatorClient::hang_up, this)});
-  channel_->send(message::Hello{container_});
+  channel_->send(message::Hello{container_, outcome.own_hosts});
 }
 
 void CoordinatorClient::received(const Message& message, std::string_view payload) {

@@ -1,7 +1,6 @@
 #include "agent/task_socket.h"
 
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/bytes.h"
@@ -14,18 +13,6 @@ namespace {
 // This many reads take more than a socket's buffer holds, and so all that an ended process can have
 // left.
 constexpr int kMostLastReads = 64;
-
-Fd listen_at(const std::string& name) {
-  Fd listener(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const auto size =
-      offsetof(sockaddr_un, sun_path) + 1 + name.copy(address.sun_path + 1, name.size());
-  if (!listener || ::bind(listener.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
-      ::listen(listener.get(), SOMAXCONN) != 0) {
-    throw os_error("listen for", "the task");
-  }
-  return listener;
-}
 
 std::string line_of(const TaskOrders& told) {
   const auto& [spec, key, orders, backups_requested] = told;

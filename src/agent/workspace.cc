@@ -10,6 +10,7 @@
 #include "job/expansion.h"
 #include "job/secrets.h"
 #include "job/task_launch.h"
+#include "net/listen_hook_protocol.h"
 #include "net/socket_stream.h"
 #include "pack/bundle.h"
 
@@ -28,6 +29,13 @@ void bypass_proxy(Variables& variables, const Strings& addresses) {
   }
   hosts.insert(hosts.end(), ours.begin(), ours.end());
   variables["no_grpc_proxy"] = join(hosts, ",");
+}
+
+void preload(Variables& variables, const std::string& library) {
+  auto& libraries = variables["LD_PRELOAD"];
+  libraries += (libraries.empty() ? "" : ":") + library;
+  // A program that was built with AddressSanitizer would refuse to start.
+  variables["ASAN_OPTIONS"].insert(0, "verify_asan_link_order=0:");
 }
 
 // GKE, for one, mounts the driver and leaves it to the image to name the folder.
@@ -98,7 +106,7 @@ Workspace::Workspace(const JobFolder& job, const JobRecord& record, const Task& 
     pack::extract_bundle(job.store(), job.payload(), payload);
     python_path.push_back(variables_["TREADLE_PAYLOAD"] = payload);
   }
-  for (auto& folder : python_path) folder = without_colon(folder);
+  for (auto& folder : python_path) folder = without(":", folder);
   if (!variables_["PYTHONPATH"].empty()) python_path.push_back(variables_["PYTHONPATH"]);
   variables_["PYTHONPATH"] = join(python_path, ":");
   if (!context.job_credentials.hadoop_settings.empty()) {
@@ -112,8 +120,8 @@ void Workspace::mark_training_done() const {
   fs::rename(own_ / "not-done", done_file(), done_before);
 }
 
-std::string Workspace::without_colon(const fs::path& folder) {
-  if (folder.native().find(':') == std::string::npos) return folder;
+std::string Workspace::without(const char* separators, const fs::path& folder) {
+  if (folder.native().find_first_of(separators) == std::string::npos) return folder;
   return format("/proc/{}/fd/{}", ::getpid(),
                 held_folders_.emplace_back(open_file(folder, O_PATH)).get());
 }
@@ -177,6 +185,8 @@ void Workspace::add_runtime(const fs::path& root, Strings& python_path) {
     libraries_ = root / "treadle/lib";
     name_certificates(variables_, root / kShippedCertificates);
   }
+  if (fs::exists(libraries_ / listen_hook::kLibrary))
+    listen_hook_ = fs::path(without(": $", libraries_)) / listen_hook::kLibrary;
   // An image that is run as it is gets our schemes only where the job shows a need for them.
   const auto& spec = record_.spec;
   const bool is_on_s3 = spec.model_dir.starts_with("s3");
@@ -220,6 +230,10 @@ Command Workspace::command(int attempt, const Strings& addresses, int spare_port
     for (auto& word : launch.command) word = expand_references(word, variables);
   }
   bypass_proxy(variables, addresses);
+  if (!port_guard_.empty() && !listen_hook_.empty()) {
+    variables[listen_hook::kVariable] = port_guard_;
+    preload(variables, listen_hook_);
+  }
   return {.words = std::move(launch.command), .variables = std::move(variables), .folder = folder_};
 }
 

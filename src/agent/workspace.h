@@ -14,6 +14,8 @@ class Workspace {
   Workspace(const JobFolder& job, const JobRecord& record, const Task& task,
             const NodeContext& context);
 
+  /// Later commands have their listeners guarded: see agent/port_guard.h.
+  void hook_listeners(std::string setting) { port_guard_ = std::move(setting); }
   Command command(int attempt, const Strings& addresses, int spare_port) const;
 
   /// What runs beside a task that has asked for NVIDIA's GPUs.
@@ -35,8 +37,8 @@ class Workspace {
 
  private:
   fs::path install(const JobFolder& job, const std::string& what, const NodeContext& context);
-  /// Another name for a folder whose own has a colon, which would split PYTHONPATH.
-  std::string without_colon(const fs::path& folder);
+  /// Another name for a folder whose own has one of the characters that split a list.
+  std::string without(const char* separators, const fs::path& folder);
   void set_defaults(const NodeContext& context);
   void add_runtime(const fs::path& root, Strings& python_path);
 
@@ -45,7 +47,9 @@ class Workspace {
   fs::path own_;
   fs::path folder_;
   bool has_private_folder_ = false;
-  fs::path libraries_;  ///< ours; empty if there are none
+  fs::path libraries_;       ///< ours; empty if there are none
+  std::string listen_hook_;  ///< likewise
+  std::string port_guard_;
   Variables variables_;
   std::vector<Fd> held_folders_;
   std::vector<pack::Installed> installed_;

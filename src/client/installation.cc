@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/host.h"
 #include "job/record.h"
+#include "net/listen_hook_protocol.h"
 
 namespace treadle {
 namespace {
@@ -27,7 +28,8 @@ Installation Installation::find() {
     // In a wheel the prefix is the Python package itself.
     const bool is_wheel = fs::exists(prefix / "__init__.py");
     std::vector libraries = {if_there(prefix / "lib/libtreadle_python.so"),
-                             if_there(prefix / "lib" / kGpuWatcher)};
+                             if_there(prefix / "lib" / kGpuWatcher),
+                             if_there(prefix / "lib" / listen_hook::kLibrary)};
     std::erase(libraries, fs::path());
     return {prefix / "bin/treadle-node",
             is_wheel ? prefix : if_there(prefix / "share/treadle/python/treadle"),

@@ -1,5 +1,7 @@
 #include "coordinator/agent_connections.h"
 
+#include "net/socket.h"
+
 namespace treadle {
 
 constexpr std::size_t kLongestBacklog = 20 << 20;  // more than the log windows of 512 tasks
@@ -15,13 +17,15 @@ AgentConnections::AgentConnections(EventLoop& loop, Fd listener, const std::stri
 
 void AgentConnections::admit(Caller caller) {
   const auto number = ++last_number_;
+  auto host = peer_host(caller.socket.get());
   const Channel::Handlers handlers{
       [this, number](const Message& message, std::string_view payload) {
         handlers_.received(peers_.at(number), message, payload);
       },
       [this, number](const std::string&) { drop(number); }};
   peers_[number] = {.channel = std::make_unique<Channel>(loop_, std::move(caller), key_, handlers),
-                    .number = number};
+                    .number = number,
+                    .host = std::move(host)};
 }
 
 void AgentConnections::drop(std::uint64_t number) {
@@ -49,6 +53,13 @@ void AgentConnections::tell_agent(const std::string& container, const Message& m
                                   Payload payload) {
   if (const auto found = agents_.find(container); found != agents_.end()) {
     peers_.at(found->second).channel->send(message, std::move(payload));
+  }
+}
+
+void AgentConnections::tell_hosts(const Payload& hosts) {
+  for (auto& [number, peer] : peers_) {
+    if (!peer.task.empty() && std::exchange(peer.hosts_told, hosts) != hosts)
+      peer.channel->send(message::Hosts{}, hosts);
   }
 }
 

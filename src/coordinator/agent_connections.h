@@ -16,6 +16,8 @@ class AgentConnections {
     std::string container;  ///< set for an agent, with `task`
     std::string task;
     std::uint64_t number = 0;
+    std::string host;    ///< as we see it, which NAT may have changed
+    Payload hosts_told;  ///< the last message::Hosts
   };
 
   struct Handlers {
@@ -34,6 +36,8 @@ class AgentConnections {
   Peer* agent(const std::string& container);
   /// Does nothing if the agent is not connected.
   void tell_agent(const std::string& container, const Message& message, Payload payload = nullptr);
+  /// Sends message::Hosts to each task's agent that has not had this one.
+  void tell_hosts(const Payload& hosts);
   /// A client that has fallen far behind is dropped. It comes back, and catches up from the store.
   void tell_watchers(const Message& message, std::string_view payload);
 

@@ -6,6 +6,7 @@
 #include "base/full_disk.h"
 #include "base/units.h"
 #include "coordinator/agent_connections.h"
+#include "coordinator/job_hosts.h"
 #include "coordinator/journal_writer.h"
 #include "coordinator/log_collector.h"
 #include "coordinator/tracking_page.h"
@@ -79,6 +80,9 @@ class Coordinator final : public ProvisionerListener {
       publish();
       decide();
       ticker_.every(100ms, [this] { decide(); });
+      hosts_ticker_.every(1s, [this] {
+        if (state().first_start) share_hosts();
+      });
       usage_.start([this] { return policy_.usage(); },
                    [this](const auto& text) { connections_.tell_watchers(message::Used{}, text); });
       loop_.run();
@@ -222,6 +226,7 @@ class Coordinator final : public ProvisionerListener {
       return holds_alternative<action::Ask>(action) || holds_alternative<action::Withdraw>(action);
     });
     if (events.empty() && actions.empty()) return;
+    hosts_.outdate();
     Payload addresses;
     for (const auto& action : actions) {
       const auto* instruct = std::get_if<action::Instruct>(&action);
@@ -230,8 +235,13 @@ class Coordinator final : public ProvisionerListener {
       finishing_ |= holds_alternative<action::Finish>(action);
     }
     commit(std::move(events), [this, actions = std::move(actions), addresses] {
+      if (addresses) share_hosts();  // so that a task which starts now is admitted at once
       for (const auto& action : actions) act(action, addresses);
     });
+  }
+
+  void share_hosts() {
+    if (!state().spec().open_ports) connections_.tell_hosts(hosts_.payload(state()));
   }
 
   Payload all_addresses() const {
@@ -322,7 +332,12 @@ class Coordinator final : public ProvisionerListener {
     const auto& container = peer.container;
     std::visit(
         Overloaded{
-            [&](const message::Hello& hello) { greet(peer, hello.container); },
+            [&](const message::Hello& hello) {
+              auto hosts = hello.hosts;
+              hosts.push_back(peer.host);
+              hosts_.add(hello.container, std::move(hosts));
+              greet(peer, hello.container);
+            },
             [&](const message::Report& report) {
               if (policy_.heard(container, report.report)) decide_soon();
               peer.channel->send(message::Heard{});
@@ -402,6 +417,8 @@ class Coordinator final : public ProvisionerListener {
   JournalWriter journal_;
   LogCollector logs_;
   AgentConnections connections_;
+  JobHosts hosts_;
+  Timer hosts_ticker_{loop_};
   Timer ticker_{loop_};
   Timer republish_{loop_};
   Timer fence_{loop_};

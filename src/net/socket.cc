@@ -6,6 +6,8 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -45,6 +47,16 @@ void set_option(const Fd& socket, int level, int option, int value) {
   ::setsockopt(socket.get(), level, option, &value, sizeof value);
 }
 
+Fd new_reusing_socket(int family) {
+  Fd socket = new_socket(family);
+  if (!socket) return socket;
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (family == AF_INET6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  return socket;
+}
+
+const char* every_interface() { return new_socket(AF_INET6) ? "::" : "0.0.0.0"; }
+
 // Returns an errno value.
 int try_connect(const Fd& socket, const addrinfo& target, Duration timeout) {
   if (!socket) return errno;
@@ -55,6 +67,20 @@ int try_connect(const Fd& socket, const addrinfo& target, Duration timeout) {
   socklen_t size = sizeof error;
   ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
   return error;
+}
+
+bool use_abstract_name(const Fd& socket, const std::string& name, decltype(&::connect) action) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const auto size =
+      offsetof(sockaddr_un, sun_path) + 1 + name.copy(address.sun_path + 1, name.size());
+  return action(socket.get(), reinterpret_cast<sockaddr*>(&address), size) == 0;
+}
+
+// Empty if `action` fails.
+Fd use_keyed_mark(int port, decltype(&::connect) action) {
+  Fd socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (!use_abstract_name(socket, format("treadle-keyed-{}", port), action)) socket.reset();
+  return socket;
 }
 
 // One character for each bit, so that a subnet is a prefix. Empty for a host name.
@@ -115,12 +141,10 @@ Fd connect_to(const Address& address, Duration timeout) {
 
 Fd bind_to(const Address& address) {
   Address wanted = address;
-  if (wanted.host.empty()) wanted.host = new_socket(AF_INET6) ? "::" : "0.0.0.0";
+  if (wanted.host.empty()) wanted.host = every_interface();
   const auto target = look_up(wanted);
-  Fd socket = new_socket(target->ai_family);
+  Fd socket = new_reusing_socket(target->ai_family);
   if (!socket) throw os_error("make a socket");
-  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (target->ai_family == AF_INET6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   if (::bind(socket.get(), target->ai_addr, target->ai_addrlen) != 0) {
     const int number = errno;
     throw os_error("bind", wanted.text(), number);
@@ -130,9 +154,27 @@ Fd bind_to(const Address& address) {
 
 Fd listen_on(const Address& address) {
   Fd socket = bind_to(address);
-  if (::listen(socket.get(), 4096) != 0) throw os_error("listen on", address.host);
+  // In a task, the C library's `listen` is replaced by listen_hook/.
+  if (::syscall(SYS_listen, socket.get(), 4096) != 0) throw os_error("listen on", address.host);
   return socket;
 }
+
+Fd listen_at(const std::string& name) {
+  Fd socket = new_socket(AF_UNIX);
+  if (!socket || !use_abstract_name(socket, name, ::bind) || ::listen(socket.get(), SOMAXCONN) != 0)
+    throw os_error("listen at", name);
+  return socket;
+}
+
+bool has_listener(int port) {
+  const auto target = look_up({every_interface(), port});
+  const Fd socket = new_reusing_socket(target->ai_family);
+  return ::bind(socket.get(), target->ai_addr, target->ai_addrlen) != 0 && errno == EADDRINUSE;
+}
+
+Fd mark_as_keyed(int port) { return use_keyed_mark(port, ::bind); }
+
+bool is_marked_as_keyed(int port) { return static_cast<bool>(use_keyed_mark(port, ::connect)); }
 
 Fd accept_from(int listener) {
   Fd socket(::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));

@@ -25,7 +25,14 @@ struct Address {
 Fd connect_to(const Address& address, Duration timeout);
 /// Binds with SO_REUSEADDR and does not listen. An empty host is every interface; port 0 is any.
 Fd bind_to(const Address& address);
+/// Any host may call, also on a task's guarded port: the caller checks who it is.
 Fd listen_on(const Address& address);
+/// At an abstract Unix socket.
+Fd listen_at(const std::string& name);
+bool has_listener(int port);
+/// While the result is open, it tells the task's agent that the port's listener asks for a key.
+Fd mark_as_keyed(int port);
+bool is_marked_as_keyed(int port);
 /// Empty if nobody is waiting.
 Fd accept_from(int listener);
 Address local_address(int socket);

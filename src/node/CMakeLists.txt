@@ -3,7 +3,7 @@ add_executable(treadle-node ${sources})
 target_link_libraries(treadle-node PRIVATE treadle_agent treadle_coordinator treadle_local
                                            treadle_kubernetes_provisioner treadle_slurm treadle_spark
                                            treadle_yarn_provisioner)
-add_dependencies(treadle-node treadle-boot treadle-gpus)
+add_dependencies(treadle-node treadle-boot treadle-gpus treadle_listen)
 if(NOT TREADLE_SANITIZE)
   # It is uploaded to every cluster, and runs where there is no library at all.
   target_compile_definitions(treadle-node PRIVATE TREADLE_STATIC)

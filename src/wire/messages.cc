@@ -16,7 +16,7 @@ TREADLE_JSON_FIELDS(AgentReport, address, setup_failure, attempt, stopping, exit
 
 namespace message {
 
-TREADLE_JSON_FIELDS(Hello, container)
+TREADLE_JSON_FIELDS(Hello, container, hosts)
 TREADLE_JSON_FIELDS(Welcome, epoch, task, job_has_started, memory_mib)
 TREADLE_JSON_FIELDS(Report, report)
 TREADLE_JSON_FIELDS(Instruct, orders)

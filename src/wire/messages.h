@@ -13,6 +13,7 @@ namespace message {
 struct Hello {
   static constexpr auto kType = "hello";
   std::string container;
+  Strings hosts;  ///< all of its IP addresses, since a call may leave from any
 };
 
 /// The answer. Payload: the job's record.
@@ -39,6 +40,11 @@ struct Heard {
 struct Instruct {
   static constexpr auto kType = "instruct";
   Orders orders;
+};
+
+/// To an agent. Payload: the IP addresses that may reach its task's ports, with commas between.
+struct Hosts {
+  static constexpr auto kType = "hosts";
 };
 
 /// From an agent, and on to clients. Payload: the bytes.
@@ -124,7 +130,7 @@ using Message = std::variant<message::Hello, message::Welcome, message::Report, 
                              message::Instruct, message::Log, message::LogStored, message::Measure,
                              message::Warn, message::Watch, message::Journalled, message::Used,
                              message::Ping, message::Kill, message::Scale, message::Receipt,
-                             message::AskStacks, message::Stacks>;
+                             message::AskStacks, message::Stacks, message::Hosts>;
 
 /// Two big-endian 32-bit sizes, then the message as JSON. The payload is to follow.
 std::string begin_frame(const Message& message, std::size_t payload_size);

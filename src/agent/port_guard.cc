@@ -1,0 +1,131 @@
+#include "agent/port_guard.h"
+
+#include <sys/socket.h>
+
+#include <cstring>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "net/host_filter.h"
+#include "net/listen_hook_protocol.h"
+#include "net/socket.h"
+
+namespace treadle {
+namespace {
+
+using listen_hook::Word;
+
+constexpr Duration kOpenPortInterval = 250ms;
+constexpr auto kOpenPortsHint =
+    "set `open_ports: true` if you trust every host that can reach the job's";
+
+void say(const Fd& hook, Word word) { ::send(hook.get(), &word, 1, MSG_NOSIGNAL); }
+
+// Word::none if the hook has gone.
+Word receive_word(const Fd& hook, Fd& lent) {
+  Word word = Word::none;
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+  iovec data{&word, 1};
+  msghdr message{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  if (::recvmsg(hook.get(), &message, MSG_CMSG_CLOEXEC) != 1) return Word::none;
+  if (const cmsghdr* header = CMSG_FIRSTHDR(&message)) {
+    int number = -1;
+    std::memcpy(&number, CMSG_DATA(header), sizeof number);
+    lent = Fd(number);
+  }
+  return word;
+}
+
+}  // namespace
+
+PortGuard::PortGuard(EventLoop& loop, const std::vector<int>& ports, Strings hosts,
+                     Handlers handlers)
+    : loop_(loop),
+      hosts_(std::move(hosts)),
+      handlers_(std::move(handlers)),
+      setting_("treadle-ports-" + to_hex(random_bytes(16))),
+      listener_(listen_at(setting_)),
+      listener_watch_(loop, listener_.get()),
+      look_(loop) {
+  for (const int port : ports) {
+    setting_ += format(" {}", port);
+    unhooked_[port] = 0;
+  }
+  accept_hooks();
+  look_.every(kOpenPortInterval, [this] { look_for_open_ports(); });
+}
+
+void PortGuard::admit(Strings hosts) {
+  hosts_ = std::move(hosts);
+  for (const auto& hook : hooks_) {
+    if (hook.port != 0) say(hook.socket, Word::hosts_changed);
+  }
+}
+
+void PortGuard::accept_hooks() {
+  while (Fd socket = accept_from(listener_.get())) {
+    if (is_our_user(socket)) keep_serving(hooks_.emplace_back(loop_, std::move(socket)));
+  }
+  listener_watch_.when_readable([this] { accept_hooks(); });
+}
+
+void PortGuard::keep_serving(Hook& hook) {
+  hook.watch.when_readable([this, &hook] {
+    if (serve(hook)) return keep_serving(hook);
+    hooks_.remove_if([&](const Hook& each) { return &each == &hook; });
+  });
+}
+
+bool PortGuard::serve(Hook& hook) try {
+  Fd listener;
+  errno = 0;
+  const Word word = receive_word(hook.socket, listener);
+  if (word == Word::none) return errno == EAGAIN;
+  if (word == Word::has_dropped) {
+    handlers_.warn(
+        format("its port {} has turned a caller away, as it does any host that is not the job's. "
+               "If the job hangs, its hosts may reach each other through NAT: set `network` to one "
+               "that has none, or `open_ports: true`",
+               hook.port));
+    return true;
+  }
+  hook.port = filter(listener);
+  unhooked_.erase(hook.port);
+  listener.reset();
+  if (word == Word::will_listen) say(hook.socket, Word::is_filtered);
+  return true;
+} catch (const Error& error) {
+  handlers_.failed({.kind = CauseKind::setup,
+                    .message = format("cannot limit its port to the job's hosts: {}", error.what()),
+                    .hint = kOpenPortsHint});
+  return false;
+}
+
+int PortGuard::filter(const Fd& listener) {
+  if (const auto prefixes = admit_only(listener.get(), hosts_); prefixes != Prefixes()) {
+    handlers_.warn(
+        format("the job has more addresses than a socket filter holds here, so its ports admit "
+               "their /{} IPv4 and /{} IPv6 subnets; a higher net.core.optmem_max may help",
+               prefixes.v4, prefixes.v6));
+  }
+  return local_address(listener.get()).port;
+}
+
+// The workers' group may begin or stop listening during one look, so it takes two.
+void PortGuard::look_for_open_ports() {
+  for (auto& [port, looks] : unhooked_) {
+    looks = !is_marked_as_keyed(port) && has_listener(port) && !is_marked_as_keyed(port) ? looks + 1
+                                                                                         : 0;
+    if (looks != 2) continue;
+    handlers_.failed(
+        {.kind = CauseKind::setup,
+         .message = format("it was stopped, since any host could reach its port {}", port),
+         .hint = format("Treadle limits a port to the job's hosts through LD_PRELOAD and {}, which "
+                        "a static program ignores, and `env -i`, sudo or a container drops; pass "
+                        "both on, or {}",
+                        listen_hook::kVariable, kOpenPortsHint)});
+  }
+}
+
+}  // namespace treadle
