@@ -49,7 +49,7 @@ def tensorflows_ring(count: int) -> Callable[[], object]:
 
 
 if __name__ == "__main__":
-    joining._settings = lambda size: native.Settings("key", os.environ["ENCRYPT"] == "1")
+    joining._settings = lambda: native.Settings("key", os.environ["ENCRYPT"] == "1")
     medians = []
     for size, calls in (map(int, pair.split(",")) for pair in sys.argv[2:]):
         call = globals()[sys.argv[1]](size // 4)

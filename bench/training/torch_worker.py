@@ -64,7 +64,7 @@ def on_treadle(problem: Problem, is_exchange_alone: Callable[[], bool]) -> Loop:
     from treadle.distributed._core import joining, native
 
     if "ENCRYPT" in os.environ:  # there is no job, and so no job file to say it
-        joining._settings = lambda size: native.Settings("key", os.environ["ENCRYPT"] == "1")
+        joining._settings = lambda: native.Settings("key", os.environ["ENCRYPT"] == "1")
 
     def gradients_of(batch: Any) -> Any:
         return torch.autograd.grad(loss_of(problem.model, batch), problem.parameters)

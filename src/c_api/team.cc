@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "c_api/answer.h"
+#include "net/socket.h"
 #include "team/driver.h"
 #include "tf_ops/kernels.h"
 
@@ -106,6 +107,20 @@ void tell(Member& member, Message message, std::int64_t argument) {
   }
 }
 
+// Names are not looked up: each worker could get another answer, and all must decide alike.
+void require_key(const team::Driver::Setting& setting) {
+  if (!setting.group.key.empty() || setting.trainers.size() < 2) return;
+  for (const auto& trainer : setting.trainers) {
+    if (is_loopback(Address::parse(trainer.address).host)) continue;
+    throw bad_request(
+        format("the workers' group has no key, and {} at {} is not on loopback, so anyone on the "
+               "network could join it",
+               trainer.name, trainer.address),
+        "set TREADLE_GROUP_KEY to the same secret on every worker; 'openssl rand -hex 32' makes "
+        "one");
+  }
+}
+
 }  // namespace
 
 extern "C" {
@@ -127,6 +142,7 @@ TREADLE_API int treadle_team_open(const char* name, const char* trainers,
         .before_forming = tf_ops::forget_started_calls};
     for (const auto& pair : parse_json(trainers, "the list of workers"))
       setting.trainers.push_back({pair.at(0), pair.at(1)});
+    require_key(setting);
     if (std::exchange(owner, 0) == ::getpid()) delete the_driver;
     the_driver = new team::Driver(std::move(setting));
     owner = ::getpid();

@@ -38,8 +38,11 @@ std::string digest_of(const Membership& membership) {
   return sha256(text);
 }
 
-Fd listen_for_members(const Member& self) try {
-  return listen_on({.port = Address::parse(self.address).port});
+// A task's address may be none of its interfaces', as behind a Service. A group with no key is on
+// loopback, and stays there.
+Fd listen_for_members(const Member& self, const GroupSettings& settings) try {
+  const auto address = Address::parse(self.address);
+  return listen_on(settings.key.empty() ? address : Address{.port = address.port});
 } catch (const Error& error) {
   throw bad_request(format("{} cannot listen for the group: {}", self.name, error.what()),
                     "a tf.distribute strategy or a TensorFlow server takes the task's port, so "
@@ -86,7 +89,8 @@ class Forming {
     // The offers go out first, so that a dialler which finds this member listening has had its own.
     advance_reuses();
     if (missing_members().empty()) return;
-    listener_ = listen_for_members(membership_.self());
+    keyed_mark_ = mark_as_keyed(Address::parse(membership_.self().address).port);
+    listener_ = listen_for_members(membership_.self(), settings_);
     for (Duration notice = settings_.first_wait_notice;;) {
       keep_dialling();
       if (await_news()) {
@@ -360,6 +364,7 @@ class Forming {
   const std::string digest_;
   const std::set<int> wanted_;
   const Deadline began_ = Clock::now();
+  Fd keyed_mark_;
   Fd listener_;
   const Fd linked_{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};  ///< wakes the listening thread
   std::list<Caller> callers_;

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from dev_cache import ENVS
 from support.cli import ROOT
+from support.listeners import listening_hosts
 
 PROGRAMS = Path(__file__).parent / "programs"
 PRELUDE = """
@@ -138,23 +139,36 @@ def launch():
 
 
 @pytest.mark.parametrize("key", ["secret", ""])
-def test_another_launcher_gives_the_key_or_gets_one_warning(launch, key):
+def test_another_launcher_gives_the_key_or_stays_on_loopback(launch, key):
     code = "distributed.barrier(); print(distributed.all_reduce(rank + 1))"
     chief = launch(0, code, TREADLE_GROUP_KEY=key)
     output, errors = launch(1, code, TREADLE_GROUP_KEY="a guess").communicate(timeout=120)
     assert output == ""
     assert "does not have the group's key" in errors
+    listeners = listening_hosts(chief.pid)
+    assert (listeners == ["127.0.0.1"]) == (key == ""), listeners
     for worker in (launch(1, code, TREADLE_GROUP_KEY=key), chief):
         output, errors = worker.communicate(timeout=120)
         assert output == "3\n"
-        assert errors.count("as open as TensorFlow's") == (0 if key else 1)
+
+
+def test_a_group_with_no_key_is_refused_beyond_loopback_by_every_worker(launch):
+    cluster = {"worker": ["localhost:1", "[::1]:2", "far.invalid:3"]}
+    refusals = set()
+    for index in range(3):
+        config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+        worker = launch(0, "distributed.barrier()", TF_CONFIG=config, TREADLE_GROUP_KEY="")
+        refusals.add(worker.communicate(timeout=120)[1].rpartition("BadRequest: ")[2])
+    (refusal,) = refusals
+    assert "has no key, and worker:2 at far.invalid:3 is not on loopback" in refusal
+    assert "set TREADLE_GROUP_KEY to the same secret on every worker" in refusal
 
 
 def test_the_group_notices_a_frozen_worker_by_itself(launch):
     code = f"""
 from treadle.distributed._core import joining
 from treadle.distributed._core import native
-joining._settings = lambda group: native.Settings("key", silence_timeout_ms=3000)
+joining._settings = lambda: native.Settings("key", silence_timeout_ms=3000)
 distributed.barrier()
 rank and os.kill(os.getpid(), {signal.SIGSTOP:d})
 distributed.barrier()

@@ -110,6 +110,7 @@ def run_worker(
     gpus: list[int],
     gpu_name: str,
     place: MeetingPlace | None,
+    group_key: str,
     rows: Iterable[int],
 ) -> list[object]:
     """One task of a MirroredStrategyRunner's stage. `gpus` is how many each task is to use."""
@@ -127,7 +128,9 @@ def run_worker(
         address = f"{host}:{port.getsockname()[1]}"
         cluster = {"worker": (place and meet(place, index, address)) or context.allGather(address)}
         config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-        with variables_set(TF_CONFIG=config, CUDA_VISIBLE_DEVICES=",".join(devices)):
+        with variables_set(
+            TF_CONFIG=config, TREADLE_GROUP_KEY=group_key, CUDA_VISIBLE_DEVICES=",".join(devices)
+        ):
             value = train()
     return [value] if index == 0 else []
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import secrets
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -70,9 +71,10 @@ class MirroredStrategyRunner:
         _application.require_slots(self.sc, tasks)
         each, spare = divmod(self._slots if self._use_gpu else 0, tasks)
         gpus = [each + (index < spare) for index in range(tasks)]
+        key = secrets.token_hex(32)
         with meeting_place(_application.driver_host(self.sc), tasks) as place:
             (value,) = _application.run_barrier_stage(
-                self.sc, tasks, _on_executor.run_worker, train, gpus, self._gpu_name, place
+                self.sc, tasks, _on_executor.run_worker, train, gpus, self._gpu_name, place, key
             )
         return value
 

@@ -7,7 +7,6 @@ import threading
 from typing import NamedTuple
 
 from treadle._errors import BadRequest
-from treadle._task import reporting
 from treadle._task.agent import agent
 from treadle.distributed._core import native, native_team
 from treadle.distributed._core.discovery import current_task
@@ -61,7 +60,7 @@ def _join_first() -> None:
             "let it call evaluate_continuously instead, if TaskSpec().is_evaluator()",
         )
     trainers = [(f"{each.job}:{each.task}", each.address) for each in task._trainers or [task._own]]
-    native_team.open_member(f"{task._own.job}:{task._own.task}", trainers, _settings(len(trainers)))
+    native_team.open_member(f"{task._own.job}:{task._own.task}", trainers, _settings())
     try:
         native_team.call("run", b"")
         while native_team.view().action != native_team.Action.DONE:
@@ -70,13 +69,7 @@ def _join_first() -> None:
         native_team.call("cancel")
 
 
-def _settings(size: int) -> native.Settings:
+def _settings() -> native.Settings:
     if told := agent.job_settings():
         return native.Settings(*(told[name] for name in native.Settings._fields))
-    key = os.environ.get("TREADLE_GROUP_KEY", "")
-    if not key and size > 1:
-        reporting.warn(
-            "the workers' group has no key, so its port is as open as TensorFlow's; "
-            "set TREADLE_GROUP_KEY to the same secret on every worker"
-        )
-    return native.Settings(key)
+    return native.Settings(os.environ.get("TREADLE_GROUP_KEY", ""))
