@@ -36,8 +36,7 @@ function drawCause(cause, openLog) {
 }
 
 function drawFacts(job) {
-  const board = job.tasks.find((task) => task.role === "tensorboard" && task.state === "running");
-  const link = { href: `http://${board?.address}/`, target: "_blank" };
+  const link = { href: job.tensorboard_url, target: "_blank" };
   const [last] = job.evaluations;
   const caveat = job.last_evaluation_is_stale ? " (the evaluator did not finish)" : "";
   const metrics = metricsOf(last).map(([name, v]) => `${name} ${number(v)}`);
@@ -47,7 +46,7 @@ function drawFacts(job) {
     labelsOf(job) && ["Labels", labelsOf(job)],
     ["Restarts", `${job.restarts}`],
     last && [`Evaluation at step ${number(last.step)}`, metrics.join(", ") + caveat],
-    board && ["TensorBoard", html("a", link, board.address)],
+    link.href && ["TensorBoard", html("a", link, new URL(link.href).host)],
     ["Model directory", job.model_dir],
   ]
     .filter(Boolean)
@@ -98,11 +97,11 @@ export function showJob(main, id, signal) {
     const taken = duration((job.ended ? job.ended * 1000 : job.now) - job.submitted * 1000);
     phase.textContent = job.ended ? `after ${taken}` : `${PHASES[job.phase]} · ${taken}`;
     const { backend_id, restarts, evaluations, last_evaluation_is_stale: stale } = job;
-    const board = job.tasks.at(-1);
+    const board = job.tensorboard_url;
     refill(cause, job.cause, () => drawCause(job.cause, openLog));
     refill(name, job.name, () => job.name);
     refill(state, job.state, () => badge(job.state));
-    refill(facts, [backend_id, restarts, evaluations, stale, board.state], () => drawFacts(job));
+    refill(facts, [backend_id, restarts, evaluations, stale, board], () => drawFacts(job));
     refill(events, job.marks, () => drawEvents(job));
     charts.show(linesOf(job), job.undrawn);
     tasks.show(job);

@@ -129,6 +129,8 @@ struct TREADLE_API JobStatus {
   std::optional<bool> has_backup;
   /// The evaluator did not finish, so the last evaluation may not be of the final model.
   bool last_evaluation_is_stale = false;
+  /// While TensorBoard runs. It holds the token, so whoever has it can read all that is shown.
+  std::optional<std::string> tensorboard_url;
 
   /// What `treadle status --json` prints.
   std::string to_json() const;

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "state/names.h"
 #include "store/result_file.h"
+#include "store/tensorboard_link.h"
 
 namespace treadle {
 namespace {
@@ -80,6 +81,10 @@ void Attempt::start(const Strings& addresses) {
   const int number = told_.orders.attempt;
   auto command = setting_.workspace.command(number, addresses, told_.orders.spare_port);
   (*command.variables)["TREADLE_AGENT_SOCKET"] = socket_.name();
+  if (setting_.task.group->role == Role::tensorboard) {
+    (*command.variables)["TREADLE_TENSORBOARD_TOKEN"] =
+        tensorboard_token(setting_.context.job_credentials.secret);
+  }
   if (const auto& groups = setting_.context.groups_with_node_gpus; !groups.empty()) {
     node_gpus_.emplace(setting_.record, setting_.task, groups, addresses, visible_gpus());
     for (const auto& [name, value] : node_gpus_->variables()) (*command.variables)[name] = value;
@@ -275,9 +280,8 @@ void Attempt::conclude() {
 }
 
 void Attempt::store_outputs() {
-  if (!exit_->failure && !kill_at_ && !outputs_->unmatched.empty()) {
-    news_.add({message::Warn{
-        format("it wrote no file that matches the outputs {}", join(outputs_->unmatched, ", "))}});
+  if (!exit_->failure && !kill_at_) {
+    for (const auto& text : outputs_->warnings) news_.add({message::Warn{text}});
   }
   stores_outputs_ = !outputs_->outputs.empty();
   if (!stores_outputs_) return;

@@ -39,7 +39,7 @@ std::string how_far(const JobStatus& status) {
     return format("{} {} of {} tasks ready", bar(ready, total), ready, total);
   }
   if (status.phase == JobStatus::Phase::linger)
-    return "TensorBoard is at http://" + status.tasks.back().address + "/";
+    return status.tensorboard_url ? "TensorBoard is at " + *status.tensorboard_url : "";
   if (status.phase == JobStatus::Phase::stop) return "stopping the tasks";
   if (status.evaluations.empty()) return "";
   const auto& last = status.evaluations.back();

@@ -154,6 +154,7 @@ std::string describe_job(const JobStatus& status) {
                                 {"submitted", local_time(status.submitted)},
                                 {"model_dir", status.model_dir}};
   add_backup(status, facts);
+  if (status.tensorboard_url) facts.push_back({"tensorboard", *status.tensorboard_url});
   if (!status.labels.empty()) facts.push_back({"labels", describe_labels(status)});
   if (!status.evaluations.empty()) facts.push_back(last_evaluation(status));
   text += table(facts);

@@ -147,9 +147,10 @@ void Handle::record_ending() {
   if (!backend_id.empty()) submitter->forget(backend_id);
 }
 
-JobStatus Handle::status_of(const JobState& state) const {
+JobStatus Handle::status_of(const JobState& state) {
   auto status = state.status();
   status.backend_id = backend_id;
+  status.tensorboard_url = tensorboard.url(folder, state);
   return status;
 }
 

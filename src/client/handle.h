@@ -4,6 +4,7 @@
 #include "base/damage.h"
 #include "state/job_state.h"
 #include "store/job_folder.h"
+#include "store/tensorboard_link.h"
 
 namespace treadle {
 
@@ -27,6 +28,7 @@ struct Handle {
   std::optional<Entry> unstored;
   /// Set if the record is damaged or missing. Then `record` has only the id.
   std::optional<Damage> damage;
+  TensorBoardLink tensorboard;
 
   /// Throws `bad_request` if the submitter's store has no such job, and Damage.
   static Handle open(std::shared_ptr<Submitter> submitter, const std::string& id);
@@ -51,7 +53,7 @@ struct Handle {
   /// for the job calls this: a look at a job never ends it.
   bool cancel_if_overdue(const JobState& state, const ManagerReport& report);
   /// Without what the tasks use just now, which `read_status` adds.
-  JobStatus status_of(const JobState& state) const;
+  JobStatus status_of(const JobState& state);
   JobStatus read_status();
 };
 

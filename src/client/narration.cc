@@ -3,15 +3,18 @@
 #include "base/format.h"
 #include "base/units.h"
 #include "state/losses.h"
+#include "store/tensorboard_link.h"
 #include "wire/messages.h"
 
 namespace treadle {
 namespace {
 
-std::string narrate_start(const event::Started& started, const JobState& before) {
+std::string narrate_start(const event::Started& started, const JobState& before,
+                          const std::string& token) {
   const auto* task = before.find(started.task);
   if (task != nullptr && task->role() == Role::tensorboard) {
-    return format("TensorBoard is at http://{}/", task->address);
+    return token.empty() ? "TensorBoard was at " + task->address
+                         : "TensorBoard is at " + tensorboard_url(task->address, token);
   }
   if (before.first_start) return "";
   const auto count = std::ranges::count_if(
@@ -56,14 +59,17 @@ std::string narrate_verdict(const event::Decided& decided, JobState job) {
 
 }  // namespace
 
-std::string narrate(const Event& event, const JobState& before) {
+std::string narrate(const Event& event, const JobState& before,
+                    const std::string& tensorboard_token) {
   return std::visit(
       Overloaded{
           [&](const event::CoordinatorStarted& started) {
             return before.last_entry > 0 ? "a new coordinator has taken over, on " + started.host
                                          : "";
           },
-          [&](const event::Started& started) { return narrate_start(started, before); },
+          [&](const event::Started& started) {
+            return narrate_start(started, before, tensorboard_token);
+          },
           [](const event::Restarting& restarting) { return narrate_restart(restarting); },
           [&](const event::Measured& measured) {
             auto loss = narrate_loss(measured, before);

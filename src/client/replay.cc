@@ -48,6 +48,7 @@ void Replay::push(const std::string& task, int attempt, std::int64_t offset,
 
 void Replay::apply(const Entry& entry) {
   // All that can fail comes first, so that an entry is never half applied.
+  const auto& token = tensorboard_.token(folder_, state_);
   for (const auto& event : entry.events) {
     const auto* exited = std::get_if<event::Exited>(&event);
     const auto* task = exited != nullptr ? state_.find(exited->task) : nullptr;
@@ -58,7 +59,7 @@ void Replay::apply(const Entry& entry) {
   }
   for (const auto& event : entry.events) {
     if (const auto* exited = std::get_if<event::Exited>(&event)) finish_log(*exited);
-    if (const auto text = narrate(event, state_); !text.empty() && text != told_early_)
+    if (const auto text = narrate(event, state_, token); !text.empty() && text != told_early_)
       observer_.notice(text);
     state_.apply(event, entry.time);
   }

@@ -35,6 +35,7 @@ class Replay {
   Observer& observer_;
   JobState state_;
   JournalReader journal_;
+  TensorBoardLink tensorboard_;
   std::string told_early_;
   std::map<std::pair<std::string, int>, LogCursor> cursors_;
 };

@@ -43,6 +43,7 @@ std::string JobView::describe() {
 
   auto status = state_.status();
   status.backend_id = backend_id_;
+  status.tensorboard_url = tensorboard_.url(folder_, state_);
   if (!state_.ended) add_usage(decode_usage(store.read(folder_.usage()).value_or("")), status);
   // Unlike a script that polls, a reader need not wait for the last task to stop.
   if (state_.verdict) {
@@ -61,7 +62,6 @@ std::string JobView::describe() {
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     Json& task = job["tasks"][i];
     task["vcores"] = tasks[i]->task.group->vcores;
-    task["role"] = name_of(tasks[i]->role());
     Json& spans = task["spans"] = Json::array();
     for (const auto& span : history_.spans.at(tasks[i]->name)) {
       spans.push_back(Json::array({span.state, span.attempt, span.from, span.to}));

@@ -5,6 +5,7 @@
 
 #include "dashboard/history.h"
 #include "store/journal.h"
+#include "store/tensorboard_link.h"
 
 namespace treadle::dashboard {
 
@@ -33,6 +34,7 @@ class JobView {
   JobState state_;
   History history_;
   std::string backend_id_;
+  TensorBoardLink tensorboard_;
   Deadline next_checkup_ = Clock::now();
 };
 

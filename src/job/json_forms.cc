@@ -37,7 +37,7 @@ TREADLE_JSON_FIELDS(TaskStatus, task, state, attempt, host, address, exit_code, 
 TREADLE_JSON_FIELDS(GroupChange, time, size, joined, left)
 TREADLE_JSON_FIELDS(JobStatus, id, name, backend, backend_id, state, model_dir, submitted, ended,
                     restarts, tasks, cause, evaluations, warnings, phase, group_changes, labels,
-                    backup_id, has_backup, last_evaluation_is_stale)
+                    backup_id, has_backup, last_evaluation_is_stale, tensorboard_url)
 
 std::string JobStatus::to_json() const { return dump_json(*this, 2); }
 

@@ -47,11 +47,9 @@ std::string tf_config(const JobSpec& spec, const Cluster& cluster, const Task& t
   return config.dump();
 }
 
-Strings built_in_command(const JobSpec& spec, const Task& task, const std::string& own_address) {
+Strings built_in_command(const JobSpec& spec, const Task& task) {
   if (task.group->serve) return {"python3", "-m", "treadle._serve"};
-  const auto address = Address::parse(own_address);
-  return {"python3",    "-m",     "tensorboard.main",          "--logdir", spec.model_dir, "--host",
-          address.host, "--port", std::to_string(address.port)};
+  return {"python3", "-m", "treadle._task.guarded_tensorboard", "--logdir", spec.model_dir};
 }
 
 void append_flags(Strings& command, const Variables& variables) {
@@ -126,7 +124,9 @@ const Strings& cluster_variable_names() {
                                 "JAX_COORDINATOR_ADDRESS",
                                 "KERAS_DISTRIBUTION_JOB_ADDRESSES",
                                 "KERAS_DISTRIBUTION_NUM_PROCESSES",
-                                "KERAS_DISTRIBUTION_PROCESS_ID"};
+                                "KERAS_DISTRIBUTION_PROCESS_ID",
+                                "TREADLE_TENSORBOARD_ADDRESS",
+                                "TREADLE_TENSORBOARD_TOKEN"};
   return names;
 }
 
@@ -155,8 +155,11 @@ Launch describe_launch(const JobRecord& record, const Task& task, int attempt,
     add_rank(cluster, spare_port, launch.variables);
     add_local_rank(cluster, task, launch.variables);
   }
+  if (role == Role::tensorboard) {
+    launch.variables["TREADLE_TENSORBOARD_ADDRESS"] = cluster.own_address;
+  }
   if (launch.command.empty()) {
-    launch.command = built_in_command(spec, task, cluster.own_address);
+    launch.command = built_in_command(spec, task);
   } else if (spec.cluster_flags && role != Role::tensorboard) {
     append_flags(launch.command, launch.variables);
   }

@@ -15,6 +15,9 @@ constexpr auto kBareServer =
     "config = json.loads(os.environ['TF_CONFIG']); task = config['task']; "
     "cluster = tf.train.ClusterSpec(config['cluster']); "
     "tf.distribute.Server(cluster, task['type'], task['index'], protocol='grpc').join()";
+constexpr auto kGuardedTensorBoard =
+#include <guarded_tensorboard.inc>
+    ;
 
 std::string dashed(const std::string& text) {
   std::string label;
@@ -99,6 +102,8 @@ Launch FixedCluster::launch(const Task& task) const {
   auto launch = describe_launch(record_, task, 0, addresses_);
   if (task.group->command.empty() && task.group->serve) {
     launch.command = {"python3", "-c", kBareServer};
+  } else if (task.group->command.empty()) {
+    launch.command = {"python3", "-c", kGuardedTensorBoard, "--logdir", spec.model_dir};
   }
   if (spec.model_dir.empty()) launch.variables.erase("TREADLE_MODEL_DIR");
   launch.variables.insert(default_variables().begin(), default_variables().end());

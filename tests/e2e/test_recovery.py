@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -65,7 +66,7 @@ def test_tensorboard_and_a_worker_with_a_ps_restart_alone(cli):
         os.kill(pid_of(cli, task), signal.SIGKILL)
         pid_of(cli, task, 1)
     cli.touch("go")
-    assert cli("wait", job).stderr.count("TensorBoard is at http://127.0.0.1:") == 2
+    assert len(re.findall("TensorBoard (is at http://|was at )127", cli("wait", job).stderr)) == 2
     assert attempts(cli.status(job)) == [0, 1, 0, 1]
 
 

@@ -159,7 +159,8 @@ def test_a_marathon_group(cli):
     assert (worker["cpus"], worker["mem"], worker["gpus"]) == (3, 4096, 1)
     assert worker["env"]["WORKER_HOSTS"].endswith(",worker-1-my-digits.m.example:31002")
     assert worker["portDefinitions"][0]["port"] == 31002
-    assert "--logdir /shared/model --host 0.0.0.0 --port 31005" in apps["tensorboard-0"]["cmd"]
+    assert apps["tensorboard-0"]["cmd"].endswith(" --logdir /shared/model")
+    assert apps["tensorboard-0"]["env"]["TREADLE_TENSORBOARD_ADDRESS"] == "0.0.0.0:31005"
 
     if schema("Group.json"):
         draft = referencing.jsonschema.DRAFT4

@@ -119,8 +119,8 @@ def test_tensorboard_stays_up(local, code):
     local.write("job.yaml", code)
     job = local.sh("treadle submit job.yaml").strip()
     wait_for(lambda: local.cli.status(job)["phase"] == "linger")
-    address = local.cli.status(job)["tasks"]["tensorboard:0"]["address"]
-    ask = f"curl -s --noproxy '*' http://{address}/data/logdir || true"
+    link = wait_for(lambda: local.cli.status(job)["tensorboard_url"])
+    ask = f"curl -s --noproxy '*' {link}data/logdir || true"
     assert job in wait_for(lambda: local.sh(ask), "TensorBoard")
 
 

@@ -12,6 +12,10 @@ _MOST_TASKS = 20
 _TITLES = ("Task", "State", "Attempt", "Host", "CPU", "Peak memory", "Step", "Metrics")
 
 
+class _Link(str):
+    pass
+
+
 def job_table(status: Mapping[str, Any]) -> str:
     seconds = max((status["ended"] or time.time()) - status["submitted"], 0)
     is_stale = status.get("last_evaluation_is_stale")
@@ -24,6 +28,7 @@ def job_table(status: Mapping[str, Any]) -> str:
         "Earlier evaluation" if is_stale else "Last evaluation": "".join(
             f"{_metrics(last)} (step {last['step']})" for last in status["evaluations"][-1:]
         ),
+        "TensorBoard": _Link(status.get("tensorboard_url") or ""),
         "Model directory": status["model_dir"],
         "Warnings": "; ".join(status["warnings"][-3:]),
     }
@@ -73,7 +78,10 @@ def _row(cells: Iterable[object], headings: int = 0) -> str:
     row = ""
     for column, cell in enumerate(cells):
         tag = "th" if column < headings else "td"
-        row += f'<{tag} style="text-align: left">{html.escape(str(cell))}</{tag}>'
+        text = html.escape(str(cell))
+        if isinstance(cell, _Link):
+            text = f'<a href="{text}" target="_blank">{text}</a>'
+        row += f'<{tag} style="text-align: left">{text}</{tag}>'
     return f"<tr>{row}</tr>"
 
 
