@@ -6,8 +6,6 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "net/host_filter.h"
-#include "net/listen_hook_protocol.h"
 #include "net/socket.h"
 
 namespace treadle {
@@ -16,8 +14,6 @@ namespace {
 using listen_hook::Word;
 
 constexpr Duration kOpenPortInterval = 250ms;
-constexpr auto kOpenPortsHint =
-    "set `open_ports: true` if you trust every host that can reach the job's";
 
 void say(const Fd& hook, Word word) { ::send(hook.get(), &word, 1, MSG_NOSIGNAL); }
 
@@ -39,10 +35,10 @@ Word receive_word(const Fd& hook, Fd& lent) {
 
 }  // namespace
 
-PortGuard::PortGuard(EventLoop& loop, const std::vector<int>& ports, Strings hosts,
+PortGuard::PortGuard(EventLoop& loop, const std::vector<int>& ports, const Strings& hosts,
                      Handlers handlers)
     : loop_(loop),
-      hosts_(std::move(hosts)),
+      hosts_(hosts),
       handlers_(std::move(handlers)),
       setting_("treadle-ports-" + to_hex(random_bytes(16))),
       listener_(listen_at(setting_)),
@@ -56,8 +52,8 @@ PortGuard::PortGuard(EventLoop& loop, const std::vector<int>& ports, Strings hos
   look_.every(kOpenPortInterval, [this] { look_for_open_ports(); });
 }
 
-void PortGuard::admit(Strings hosts) {
-  hosts_ = std::move(hosts);
+void PortGuard::admit(const Strings& hosts) {
+  hosts_ = HostFilter(hosts);
   for (const auto& hook : hooks_) {
     if (hook.port != 0) say(hook.socket, Word::hosts_changed);
   }
@@ -78,38 +74,41 @@ void PortGuard::keep_serving(Hook& hook) {
 }
 
 bool PortGuard::serve(Hook& hook) try {
-  Fd listener;
+  Fd lent;
   errno = 0;
-  const Word word = receive_word(hook.socket, listener);
+  const Word word = receive_word(hook.socket, lent);
   if (word == Word::none) return errno == EAGAIN;
-  if (word == Word::has_dropped) {
-    handlers_.warn(
-        format("its port {} has turned a caller away, as it does any host that is not the job's. "
-               "If the job hangs, its hosts may reach each other through NAT: set `network` to one "
-               "that has none, or `open_ports: true`",
-               hook.port));
-    return true;
-  }
-  hook.port = filter(listener);
-  unhooked_.erase(hook.port);
-  listener.reset();
-  if (word == Word::will_listen) say(hook.socket, Word::is_filtered);
+  const Word reply = answer(hook, word, std::move(lent));
+  if (word == Word::will_listen || word == Word::has_accepted) say(hook.socket, reply);
   return true;
 } catch (const Error& error) {
-  handlers_.failed({.kind = CauseKind::setup,
-                    .message = format("cannot limit its port to the job's hosts: {}", error.what()),
-                    .hint = kOpenPortsHint});
+  log_line(error.what());
   return false;
 }
 
-int PortGuard::filter(const Fd& listener) {
-  if (const auto prefixes = admit_only(listener.get(), hosts_); prefixes != Prefixes()) {
-    handlers_.warn(
-        format("the job has more addresses than a socket filter holds here, so its ports admit "
-               "their /{} IPv4 and /{} IPv6 subnets; a higher net.core.optmem_max may help",
-               prefixes.v4, prefixes.v6));
+Word PortGuard::answer(Hook& hook, Word word, Fd lent) {
+  if (word == Word::has_dropped) {
+    turned_away(hook.port, "a caller");
+    return Word::none;
   }
-  return local_address(listener.get()).port;
+  const int port = local_address(lent.get()).port;
+  if (word == Word::has_accepted) {
+    const auto host = peer_host(lent.get());
+    if (hosts_.admits(host)) return Word::is_admitted;
+    if (!host.empty()) turned_away(port, host.starts_with("::ffff:") ? host.substr(7) : host);
+    return Word::none;
+  }
+  unhooked_.erase(hook.port = port);
+  return hosts_.attach_to(lent.get()) ? Word::is_filtered : Word::is_unfiltered;
+}
+
+void PortGuard::turned_away(int port, const std::string& whom) {
+  if (std::exchange(has_warned_, true)) return;
+  handlers_.warn(format(
+      "its port {} has turned {} away, as it does any host that is not the job's. If the job "
+      "hangs, its hosts may reach each other through NAT: set `network` to one that has none, or "
+      "`open_ports: true`",
+      port, whom));
 }
 
 // The workers' group may begin or stop listening during one look, so it takes two.
@@ -121,10 +120,11 @@ void PortGuard::look_for_open_ports() {
     handlers_.failed(
         {.kind = CauseKind::setup,
          .message = format("it was stopped, since any host could reach its port {}", port),
-         .hint = format("Treadle limits a port to the job's hosts through LD_PRELOAD and {}, which "
-                        "a static program ignores, and `env -i`, sudo or a container drops; pass "
-                        "both on, or {}",
-                        listen_hook::kVariable, kOpenPortsHint)});
+         .hint =
+             format("Treadle limits a port to the job's hosts through LD_PRELOAD and {}, which "
+                    "a static program ignores, and `env -i`, sudo or a container drops; pass "
+                    "both on, or set `open_ports: true` if you trust every host that can reach it",
+                    listen_hook::kVariable)});
   }
 }
 

@@ -3,8 +3,10 @@
 #include <list>
 #include <map>
 
-#include "base/host.h"
+#include "base/files.h"
 #include "net/event_loop.h"
+#include "net/host_filter.h"
+#include "net/listen_hook_protocol.h"
 #include "treadle/status.h"
 
 namespace treadle {
@@ -15,34 +17,38 @@ class PortGuard {
  public:
   struct Handlers {
     std::function<void(const std::string&)> warn;
-    /// A port is open to all, or could not be opened.
+    /// A port is open to all.
     std::function<void(const Cause&)> failed;
   };
 
-  PortGuard(EventLoop& loop, const std::vector<int>& ports, Strings hosts, Handlers handlers);
+  PortGuard(EventLoop& loop, const std::vector<int>& ports, const Strings& hosts,
+            Handlers handlers);
 
   /// The value of listen_hook::kVariable.
   const std::string& setting() const { return setting_; }
-  void admit(Strings hosts);
+  void admit(const Strings& hosts);
 
  private:
+  using Word = listen_hook::Word;
+
   struct Hook {
     Hook(EventLoop& loop, Fd connection)
         : socket(std::move(connection)), watch(loop, socket.get()) {}
     Fd socket;
     FdWatch watch;
-    int port = 0;  ///< set once its listener has a filter
+    int port = 0;  ///< set once its listener has been seen
   };
 
   void accept_hooks();
   /// False if the hook is done with.
   bool serve(Hook& hook);
   void keep_serving(Hook& hook);
-  int filter(const Fd& listener);
+  Word answer(Hook& hook, Word word, Fd lent);
+  void turned_away(int port, const std::string& whom);
   void look_for_open_ports();
 
   EventLoop& loop_;
-  Strings hosts_;
+  HostFilter hosts_;
   Handlers handlers_;
   std::string setting_;
   Fd listener_;
@@ -51,6 +57,7 @@ class PortGuard {
   /// The ports that no hook has asked about, and how many looks in a row found each open.
   std::map<int, int> unhooked_;
   Timer look_;
+  bool has_warned_ = false;
 };
 
 }  // namespace treadle

@@ -1,6 +1,8 @@
-// Preloaded into a task's processes. Its `listen` has the agent filter a socket on one of the
-// task's ports before anyone can connect. It may call only what every Linux C library has.
+// Preloaded into a task's processes, for the sockets on the task's ports. Its `listen` first has
+// the agent attach a filter, which not every kernel allows. So its `accept` also hands over only
+// the callers that the agent admits. It may call only what every Linux C library has.
 
+#include <dlfcn.h>
 #include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -19,7 +21,8 @@
 
 #include "net/listen_hook_protocol.h"
 
-// Before glibc 2.34, only a program that has threads has these.
+// Before glibc 2.34, these are in libraries that a program need not have.
+#pragma weak dlsym
 #pragma weak pthread_create
 #pragma weak pthread_detach
 
@@ -30,16 +33,19 @@ using treadle::listen_hook::Word;
 constexpr int kAnswerMilliseconds = 120'000;
 constexpr int kLookMilliseconds = 1000;
 
-struct Listener {
+struct Loan {
   int socket;
   int port;
   int agent;
 };
 
 char setting[sizeof(sockaddr_un::sun_path)];
+decltype(&::accept4) next_accept4;
 
 // The setting is copied at the start, since a program may clear its variables.
-[[gnu::constructor]] void read_setting() {
+[[gnu::constructor]] void prepare() {
+  if (&dlsym != nullptr)
+    next_accept4 = reinterpret_cast<decltype(&::accept4)>(::dlsym(RTLD_NEXT, "accept4"));
   const char* text = ::getenv(treadle::listen_hook::kVariable);
   if (text != nullptr) ::strncpy(setting, text, sizeof setting - 1);
 }
@@ -82,15 +88,15 @@ bool call(int agent) {
   return ::connect(agent, reinterpret_cast<sockaddr*>(&address), size) == 0;
 }
 
-bool lend(const Listener& listener, Word word) {
+bool lend(const Loan& loan, Word word) {
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
   iovec data{&word, 1};
   msghdr message{
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
   cmsghdr* header = CMSG_FIRSTHDR(&message);
   *header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-  ::memcpy(CMSG_DATA(header), &listener.socket, sizeof(int));
-  return ::sendmsg(listener.agent, &message, MSG_NOSIGNAL) == 1;
+  ::memcpy(CMSG_DATA(header), &loan.socket, sizeof(int));
+  return ::sendmsg(loan.agent, &message, MSG_NOSIGNAL) == 1;
 }
 
 bool has_news(int agent, int milliseconds) {
@@ -106,10 +112,21 @@ Word hear(int agent) {
   return ::recv(agent, &word, 1, MSG_DONTWAIT) == 1 ? word : Word::none;
 }
 
+Loan prepare_loan(int socket, int port) {
+  return {socket, port, ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+}
+
+// Word::none if the agent does not answer.
+Word ask(const Loan& loan, Word word) {
+  const bool has_answer =
+      call(loan.agent) && lend(loan, word) && has_news(loan.agent, kAnswerMilliseconds);
+  return has_answer ? hear(loan.agent) : Word::none;
+}
+
 // The agent cannot keep the listener, which would then stay open after its program has closed it.
 // So this thread lends it again whenever the job's hosts change.
 void* follow_hosts(void* argument) {
-  const Listener listener = *static_cast<Listener*>(argument);
+  const Loan listener = *static_cast<Loan*>(argument);
   ::free(argument);
   for (bool has_told = false;;) {
     const bool is_asked = has_news(listener.agent, kLookMilliseconds);
@@ -125,9 +142,9 @@ void* follow_hosts(void* argument) {
   return nullptr;
 }
 
-bool start_following(const Listener& listener) {
+bool start_following(const Loan& listener) {
   if (&pthread_create == nullptr) return false;
-  auto* copy = static_cast<Listener*>(::malloc(sizeof listener));
+  auto* copy = static_cast<Loan*>(::malloc(sizeof listener));
   if (copy == nullptr) return false;
   *copy = listener;
   sigset_t all;  // the program's signals must not go to our thread
@@ -146,6 +163,32 @@ int really_listen(int socket, int backlog) {
   return static_cast<int>(::syscall(SYS_listen, socket, backlog));
 }
 
+// The C library's own is a point at which a thread can be cancelled.
+int really_accept(int listener, sockaddr* address, socklen_t* size, int flags) {
+  if (next_accept4 != nullptr) return next_accept4(listener, address, size, flags);
+  return static_cast<int>(::syscall(SYS_accept4, listener, address, size, flags));
+}
+
+bool is_admitted(int caller) {
+  const int port = port_of(caller);
+  if (!is_guarded(port)) return true;
+  const Loan loan = prepare_loan(caller, port);
+  const Word answer = ask(loan, Word::has_accepted);
+  ::close(loan.agent);
+  return answer == Word::is_admitted;
+}
+
+int accept_admitted(int listener, sockaddr* address, socklen_t* size, int flags) {
+  for (const socklen_t room = size != nullptr ? *size : 0;;) {
+    const int caller = really_accept(listener, address, size, flags);
+    if (caller < 0 || is_admitted(caller)) return caller;
+    const linger reset{.l_onoff = 1};
+    ::setsockopt(caller, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    ::close(caller);
+    if (size != nullptr) *size = room;
+  }
+}
+
 int refuse() {
   static constexpr char kText[] =
       "treadle: this port cannot be limited to the job's hosts, so it stays shut; "
@@ -157,17 +200,25 @@ int refuse() {
 
 }  // namespace
 
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" [[gnu::visibility("default")]] int listen(int socket, int backlog) noexcept {
   const int port = port_of(socket);
   if (!is_guarded(port) || is_listening(socket)) return really_listen(socket, backlog);
-  const Listener listener{socket, port, ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-  const bool is_filtered = call(listener.agent) && lend(listener, Word::will_listen) &&
-                           has_news(listener.agent, kAnswerMilliseconds) &&
-                           hear(listener.agent) == Word::is_filtered;
-  const int result = is_filtered ? really_listen(socket, backlog) : refuse();
+  const Loan listener = prepare_loan(socket, port);
+  const Word answer = ask(listener, Word::will_listen);
+  const int result = answer != Word::none ? really_listen(socket, backlog) : refuse();
   const int number = errno;
-  if (result != 0 || !start_following(listener)) ::close(listener.agent);
+  if (result != 0 || answer != Word::is_filtered || !start_following(listener))
+    ::close(listener.agent);
   errno = number;
   return result;
+}
+
+extern "C" [[gnu::visibility("default")]] int accept(int listener, sockaddr* address,
+                                                     socklen_t* size) {
+  return accept_admitted(listener, address, size, 0);
+}
+
+extern "C" [[gnu::visibility("default")]] int accept4(int listener, sockaddr* address,
+                                                      socklen_t* size, int flags) {
+  return accept_admitted(listener, address, size, flags);
 }

@@ -2,15 +2,11 @@
 
 #include <arpa/inet.h>
 #include <linux/filter.h>
-#include <netinet/tcp.h>
 
 #include <algorithm>
 #include <array>
 #include <map>
-#include <set>
 #include <span>
-
-#include "base/error.h"
 
 namespace treadle {
 namespace {
@@ -22,7 +18,6 @@ constexpr sock_filter kAdmit = BPF_STMT(BPF_RET | BPF_K, UINT32_MAX);
 constexpr sock_filter kDrop = BPF_STMT(BPF_RET | BPF_K, 0);
 constexpr auto kIpHeader = static_cast<std::uint32_t>(SKF_NET_OFF);
 constexpr std::size_t kRunsInBlock = 100;  // a jump passes at most 255 instructions
-constexpr int kWidestPrefix = 8;
 
 struct Run {
   std::uint32_t first;
@@ -44,9 +39,9 @@ Words words_of(const std::string& host) {
   return {raw.begin(), raw.end()};
 }
 
-// Admits a source that begins with `start`, and whose next word, shifted, is in one of the runs.
+// Admits a source that begins with `start`, and whose last word is in one of the runs.
 // The source's words are in the filter's memory. The block is written from its end.
-Program block_for(const Words& start, std::uint32_t shift, std::span<const Run> runs) {
+Program block_for(const Words& start, std::span<const Run> runs) {
   Program block = {kAdmit, BPF_STMT(BPF_JMP | BPF_JA, 1)};
   for (const auto& [first, last] : runs) {
     if (first == last) {
@@ -57,7 +52,6 @@ Program block_for(const Words& start, std::uint32_t shift, std::span<const Run> 
     }
   }
   block.push_back(jump_if(BPF_JGT, runs.back().last, block.size(), 0));
-  if (shift > 0) block.push_back(BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, shift));
   auto index = static_cast<std::uint32_t>(start.size());
   block.push_back(BPF_STMT(BPF_LD | BPF_MEM, index));
   while (index-- > 0) {
@@ -68,13 +62,12 @@ Program block_for(const Words& start, std::uint32_t shift, std::span<const Run> 
   return block;
 }
 
-Program blocks_for(const std::set<Words>& addresses, int prefix) {
-  const int whole_words = (prefix - 1) / 32;
-  const auto shift = static_cast<std::uint32_t>(32 * (whole_words + 1) - prefix);
+Program blocks_for(const std::set<Words>& addresses, std::size_t words) {
   std::map<Words, std::vector<Run>> by_start;
   for (const auto& address : addresses) {
-    auto& runs = by_start[Words(address.begin(), address.begin() + whole_words)];
-    const auto value = address[whole_words] >> shift;
+    if (address.size() != words) continue;
+    auto& runs = by_start[Words(address.begin(), address.end() - 1)];
+    const auto value = address.back();
     if (runs.empty() || value - runs.back().last > 1) runs.push_back({value, value});
     runs.back().last = value;
   }
@@ -82,7 +75,7 @@ Program blocks_for(const std::set<Words>& addresses, int prefix) {
   for (const auto& [start, runs] : by_start) {
     for (std::size_t done = 0; done < runs.size(); done += kRunsInBlock) {
       const auto some = std::span(runs).subspan(done, std::min(kRunsInBlock, runs.size() - done));
-      std::ranges::copy(block_for(start, shift, some), std::back_inserter(program));
+      std::ranges::copy(block_for(start, some), std::back_inserter(program));
     }
   }
   return program;
@@ -107,46 +100,31 @@ Program program_for(const Program& v4, const Program& v6) {
   return program;
 }
 
-// False if the program is too large.
-bool attach_filter(int socket, Program program) {
-  if (program.size() > BPF_MAXINSNS) return false;
+bool attach_filter(int socket, Program& program) {
   const sock_fprog whole{static_cast<unsigned short>(program.size()), program.data()};
-  if (::setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &whole, sizeof whole) == 0) return true;
-  if (errno != ENOMEM) throw os_error("attach", "a socket filter");
-  return false;
-}
-
-// The old filter counts against the socket's memory until the new one is on. This small one stands
-// between them, and only makes a caller try again.
-Program drop_new_callers() {
-  return {BPF_STMT(BPF_LD | BPF_B | BPF_ABS, offsetof(tcphdr, th_flags)),
-          jump_if(BPF_JSET, TH_SYN, 0, 1), kDrop, kAdmit};
+  return program.size() <= BPF_MAXINSNS &&
+         ::setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &whole, sizeof whole) == 0;
 }
 
 }  // namespace
 
-Prefixes admit_only(int socket, const Strings& hosts) {
-  std::set<Words> v4;
-  std::set<Words> v6 = {words_of("::1")};
-  for (const auto& host : hosts) {
-    if (const auto words = words_of(host); !words.empty())
-      (words.size() == 1 ? v4 : v6).insert(words);
-  }
-  for (Prefixes prefixes; prefixes.v4 >= kWidestPrefix && prefixes.v6 >= kWidestPrefix;) {
-    const auto for_v4 = blocks_for(v4, prefixes.v4);
-    const auto for_v6 = blocks_for(v6, prefixes.v6);
-    const auto program = program_for(for_v4, for_v6);
-    if (attach_filter(socket, program) ||
-        (attach_filter(socket, drop_new_callers()) && attach_filter(socket, program))) {
-      return prefixes;
-    }
-    if (for_v4.size() > for_v6.size()) {
-      --prefixes.v4;
-    } else {
-      prefixes.v6 -= 4;
-    }
-  }
-  throw failure("the kernel has no room for a socket filter: see net.core.optmem_max");
+HostFilter::HostFilter(const Strings& hosts) : addresses_{words_of("::1")} {
+  for (const auto& host : hosts) addresses_.insert(words_of(host));
+  addresses_.erase(Words());
+}
+
+bool HostFilter::admits(const std::string& host) const {
+  const auto words = words_of(host);
+  return addresses_.contains(words) || (words.size() == 1 && words[0] >> 24 == IN_LOOPBACKNET);
+}
+
+bool HostFilter::attach_to(int socket) const {
+  auto program = program_for(blocks_for(addresses_, 1), blocks_for(addresses_, 4));
+  if (attach_filter(socket, program)) return true;
+  // An earlier filter counts against the socket's memory, and would turn new hosts away.
+  const int unused = 0;
+  ::setsockopt(socket, SOL_SOCKET, SO_DETACH_FILTER, &unused, sizeof unused);
+  return attach_filter(socket, program);
 }
 
 }  // namespace treadle

@@ -1,19 +1,24 @@
 #pragma once
 
+#include <cstdint>
+#include <set>
+
 #include "base/text.h"
 
 namespace treadle {
 
-/// How many leading bits of an address a filter compares.
-struct Prefixes {
-  int v4 = 32;
-  int v6 = 128;
-  bool operator==(const Prefixes&) const = default;
-};
+/// Admits loopback, and a set of IP addresses.
+class HostFilter {
+ public:
+  explicit HostFilter(const Strings& hosts);
 
-/// Has a TCP socket drop every packet that is not from loopback or one of these IP addresses, in
-/// place of any earlier filter. Where the kernel has no room for them all, it admits their
-/// narrowest subnets that fit.
-Prefixes admit_only(int socket, const Strings& hosts);
+  bool admits(const std::string& host) const;
+  /// Has a TCP socket drop every other host's packets. False, and the socket has no filter, if the
+  /// kernel has no room for it, or keeps such filters for CAP_NET_ADMIN, as recent ones do.
+  bool attach_to(int socket) const;
+
+ private:
+  std::set<std::vector<std::uint32_t>> addresses_;
+};
 
 }  // namespace treadle

@@ -7,16 +7,19 @@ inline constexpr auto kLibrary = "libtreadle_listen.so";
 /// The name of the agent's abstract socket, and then each guarded port after a space.
 inline constexpr auto kVariable = "TREADLE_PORT_GUARD";
 
-/// A connection is about one listener, and each message is one of these bytes.
+/// A connection is about one socket, and each message is one of these bytes.
 enum class Word : char {
   none,
-  // To the agent. The first two carry the listener, which the agent filters and closes.
+  // To the agent. The first three carry the socket, which the agent closes before it answers.
   will_listen,
   still_listens,
+  has_accepted,
   has_dropped,
   // To the task.
   is_filtered,
+  is_unfiltered,
   hosts_changed,
+  is_admitted,
 };
 
 }  // namespace treadle::listen_hook

@@ -154,7 +154,7 @@ Fd bind_to(const Address& address) {
 
 Fd listen_on(const Address& address) {
   Fd socket = bind_to(address);
-  // In a task, the C library's `listen` is replaced by listen_hook/.
+  // In a task, the C library's `listen` and `accept4` are replaced by listen_hook/.
   if (::syscall(SYS_listen, socket.get(), 4096) != 0) throw os_error("listen on", address.host);
   return socket;
 }
@@ -177,7 +177,8 @@ Fd mark_as_keyed(int port) { return use_keyed_mark(port, ::bind); }
 bool is_marked_as_keyed(int port) { return static_cast<bool>(use_keyed_mark(port, ::connect)); }
 
 Fd accept_from(int listener) {
-  Fd socket(::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  Fd socket(static_cast<int>(
+      ::syscall(SYS_accept4, listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)));
   if (socket) set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   return socket;
 }

@@ -14,7 +14,7 @@ ip route add local 2001:db8::/64 dev lo
 exec "$@"
 """
 PRELUDE = """
-import json, os, socket, subprocess, sys, time
+import contextlib, os, socket, subprocess, sys, time
 from pathlib import Path
 
 STRANGER, STRANGER_6 = "192.0.2.7", "2001:db8::7"
@@ -110,6 +110,17 @@ def test_a_running_ps_follows_a_task_that_moves(cli):
     run_isolated(cli, program, tasks=tasks)
 
 
+def test_the_workers_group_is_not_taken_for_an_open_port(cli):
+    program = """
+        from treadle import distributed
+
+        if os.environ["RANK"] == "1":
+            time.sleep(1.5)  # the agent has several looks at the first worker's port
+        assert distributed.all_reduce(1) == 2
+        """
+    assert run_isolated(cli, program, tasks={"worker": 2})["warnings"] == []
+
+
 def test_a_task_that_evades_the_filter_is_stopped(cli):
     listen = "import socket, sys, time; s = socket.create_server(('127.0.0.1', int(sys.argv[1])))"
     done = cli.run(f'env -i {sys.executable} -c "{listen}; time.sleep(60)" $MASTER_PORT', code=1)
@@ -118,13 +129,30 @@ def test_a_task_that_evades_the_filter_is_stopped(cli):
     assert "open_ports" in done.stderr
 
 
-def test_a_port_stays_shut_if_it_cannot_be_filtered(cli):
-    program = (
-        "import socket, sys; s = socket.socket(); s.setsockopt(1, socket.SO_REUSEADDR, 1); "
-        "s.setsockopt(1, 44, 1); s.bind(('127.0.0.1', int(sys.argv[1]))); s.listen()"
-    )  # 44 is SO_LOCK_FILTER
-    done = cli.run(f'{sys.executable} -c "{program}" $MASTER_PORT', code=1)
-    assert "cannot limit its port to the job's hosts" in done.status["cause"]["message"]
+def test_where_no_filter_can_be_attached_a_stranger_is_never_accepted(cli):
+    program = """
+        own = port("MASTER_PORT")
+        listener = socket.socket(socket.AF_INET6)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.setsockopt(socket.SOL_SOCKET, 44, 1)  # SO_LOCK_FILTER
+        listener.bind(("", own))
+        listener.listen()
+        for source in (STRANGER, STRANGER_6, "127.0.0.1", STRANGER, "::1", STRANGER):
+            assert reaches(source, own, 30)
+        assert [listener.accept()[1][0] for _ in "12"] == ["::ffff:127.0.0.1", "::1"]
+        listener.setblocking(False)
+        with contextlib.suppress(BlockingIOError):
+            sys.exit(listener.accept())
+        """
+    (warning,) = run_isolated(cli, program)["warnings"]
+    assert "has turned 192.0.2.7 away" in warning
+
+
+def test_a_port_stays_shut_if_the_agent_cannot_be_asked(cli):
+    program = "import socket, sys; socket.create_server(('127.0.0.1', int(sys.argv[1])))"
+    setting = 'TREADLE_PORT_GUARD="gone-$TREADLE_PORT_GUARD"'
+    done = cli.run(f'{setting} {sys.executable} -c "{program}" $MASTER_PORT', code=1)
+    assert "so it stays shut" in done.stdout
 
 
 def test_the_preloaded_library_suits_any_c_library():

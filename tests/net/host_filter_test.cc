@@ -48,9 +48,14 @@ bool reaches(const std::string& source, const Fd& listener, Duration patience) {
   return wait_for(listener.get(), POLLIN, patience) && accept_from(listener.get());
 }
 
-void expect(const Fd& listener, const Strings& admitted, const Strings& refused) {
-  for (const auto& host : admitted) ASSERT_TRUE(reaches(host, listener, 5s)) << host;
-  for (const auto& host : refused) EXPECT_FALSE(reaches(host, listener, 20ms)) << host;
+void expect(const Fd& listener, const Strings& hosts, const Strings& admitted,
+            const Strings& refused) {
+  const HostFilter filter(hosts);
+  ASSERT_TRUE(filter.attach_to(listener.get()));
+  for (const auto& host : admitted)
+    ASSERT_TRUE(filter.admits(host) && reaches(host, listener, 5s)) << host;
+  for (const auto& host : refused)
+    EXPECT_FALSE(filter.admits(host) || reaches(host, listener, 20ms)) << host;
 }
 
 Strings spaced_hosts(int count, int step) {
@@ -63,33 +68,26 @@ Strings spaced_hosts(int count, int step) {
 void check_filters() {
   ASSERT_TRUE(enter_own_network());
   const Fd both = listen_on({});
-  const int socket = both.get();
-  admit_only(socket, {"10.0.0.1", "10.0.0.3", "10.0.0.4", "::ffff:192.0.2.9", "fd00::5", "fd00::6",
-                      "fd01::1:0:9", "a-name", ""});
   expect(both,
+         {"10.0.0.1", "10.0.0.3", "10.0.0.4", "::ffff:192.0.2.9", "fd00::5", "fd00::6",
+          "fd01::1:0:9", "a-name", ""},
          {"127.0.0.9", "::1", "10.0.0.1", "10.0.0.3", "10.0.0.4", "192.0.2.9", "fd00::5", "fd00::6",
           "fd01::1:0:9"},
          {"10.0.0.2", "10.0.0.5", "9.0.0.1", "192.0.2.8", "fd00::4", "fd00::7", "fd00::9",
           "fd01::9", "fd02::5", "fd00::10.0.0.1", "7f00::1"});
-
-  admit_only(socket, {"10.0.0.2"});
-  expect(both, {"10.0.0.2"}, {"10.0.0.1", "fd00::5"});
-
-  const Fd v4 = listen_on({"0.0.0.0"});
-  admit_only(v4.get(), {"10.0.0.2", "fd00::5"});
-  expect(v4, {"10.0.0.2"}, {"10.0.0.1"});
+  expect(both, {"10.0.0.2"}, {"10.0.0.2"}, {"10.0.0.1", "fd00::5"});
+  expect(listen_on({"0.0.0.0"}), {"10.0.0.2", "fd00::5"}, {"10.0.0.2"}, {"10.0.0.1"});
 
   const auto scattered = spaced_hosts(1000, 7);
-  for (int again = 0; again < 2; ++again) EXPECT_EQ(admit_only(socket, scattered), Prefixes());
-  expect(both, scattered, {"172.16.0.1", "172.16.14.1"});
+  for (int again = 0; again < 2; ++again)
+    expect(both, scattered, scattered, {"172.16.0.1", "172.16.14.1"});
+  expect(both, spaced_hosts(20'000, 1), {"172.16.0.0", "172.16.78.31"}, {"172.16.78.32"});
 
-  EXPECT_EQ(admit_only(socket, spaced_hosts(20'000, 1)), Prefixes());
-  expect(both, {"172.16.0.0", "172.16.78.31"}, {"172.16.78.32"});
-
-  auto too_many = spaced_hosts(5000, 7);
-  too_many.emplace_back("fd00::5");
-  EXPECT_EQ(admit_only(socket, too_many), (Prefixes{.v4 = 29}));
-  expect(both, too_many, {"172.16.137.0", "fd00::4"});
+  const auto too_many = spaced_hosts(5000, 7);
+  const HostFilter filter(too_many);
+  EXPECT_FALSE(filter.attach_to(both.get()));
+  EXPECT_TRUE(filter.admits(too_many.back()) && reaches(too_many.back(), both, 5s));
+  EXPECT_FALSE(filter.admits("172.16.0.1") || filter.admits(""));
 }
 
 TEST(HostFilterDeathTest, AdmitsOnlyItsHosts) {
