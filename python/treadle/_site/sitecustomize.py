@@ -13,7 +13,6 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
@@ -91,37 +90,28 @@ def _offer_stacks(path: str) -> None:
     os.register_at_fork(after_in_child=start)
 
 
-def _remove_delays() -> None:
+def _adapt_tensorflow(_: ModuleType) -> None:
     from treadle._tensorflow import iterator_deletion, strategy_watch
 
+    _add_schemes()
     iterator_deletion.install()
     strategy_watch.install()
 
 
-class _TensorFlowWatcher:
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != "tensorflow":
-            return None
-        for finder in sys.meta_path:
-            if finder is not self and hasattr(finder, "find_spec"):
-                spec = finder.find_spec(name, path, target)
-                if spec is not None:
-                    self._watch(spec.loader)
-                    return spec
-        return None
+def _guard_tensorboard(program: ModuleType) -> None:
+    from treadle._task.guarded_tensorboard import guard
 
-    def _watch(self, loader: Any) -> None:
-        execute = getattr(loader, "exec_module", None)
-        if execute is None:
-            return
+    guard(program)
 
-        def execute_then_turn_on(module: ModuleType) -> None:
-            del loader.exec_module
-            execute(module)
-            _add_schemes()
-            _remove_delays()
 
-        loader.exec_module = execute_then_turn_on
+def _watch_imports() -> None:
+    try:
+        from treadle._task.after_import import after_import
+    except ImportError:  # a child that was given only a part of our PYTHONPATH
+        return
+    after_import("tensorflow", _adapt_tensorflow)
+    if "TREADLE_TENSORBOARD_TOKEN" in os.environ:
+        after_import("tensorboard.program", _guard_tensorboard)
 
 
 def _run_the_next_sitecustomize() -> None:
@@ -137,7 +127,7 @@ def _run_the_next_sitecustomize() -> None:
         sys.modules.setdefault(__name__, ours)
 
 
-sys.meta_path.insert(0, _TensorFlowWatcher())
+_watch_imports()
 _offer_stacks(os.environ.get("TREADLE_STACK_FILE", ""))
 try:
     _run_the_next_sitecustomize()
