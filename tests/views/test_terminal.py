@@ -113,12 +113,12 @@ def cells(shown):
 
 def test_a_notebook_gets_tables_in_which_text_stays_text(cli):
     markup = "<script>alert('&')</script>"
-    evaluate = report("evaluation", step=3, metrics={markup: 0.5, "loss": None})
+    evaluate = report("evaluation", step=3, metrics={markup: 0.5, "recall": None})
     job = treadle.Job.attach(cli.submit(evaluate, tasks={"worker": 22}))
     table = cells(job.wait())
     assert table == cells(job)
     assert table["State"][0].startswith("succeeded after")
-    assert table["Last evaluation"] == [f"{markup} 0.5, loss nan (step 3)"]
+    assert table["Last evaluation"] == [f"{markup} 0.5, recall nan (step 3)"]
     assert table["worker:0"][:2] == ["succeeded", "0"]
     assert table["and 2 more"] == ["succeeded"]
 
