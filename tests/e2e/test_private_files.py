@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from support.cli import ROOT
+
 LIST = ["sh", "-c", "echo got $(find . -type f ! -name '*.json' | LC_ALL=C sort)"]
 
 
@@ -22,7 +24,8 @@ def test_a_named_folder_goes_without_its_credentials(cli):
     assert done.stderr.count("not sent: .env, conf/dev.env (may hold credentials)") == 1
 
 
-def test_a_functions_package_goes_without_its_private_or_ignored_data(cli):
+def test_a_functions_package_goes_without_its_private_or_ignored_data(cli, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
     put("mine/words.txt", "mine/prod.env", "mine/last.ckpt")
     Path("mine/__init__.py").write_text(
         "import os\n"
