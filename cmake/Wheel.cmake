@@ -24,7 +24,7 @@ if(TREADLE_OLD_GLIBC)
   # This machine's own unwinder calls _dl_find_object, of glibc 2.35.
   file(GLOB libgcc ${TREADLE_OLD_GLIBC}/lib/gcc/${triplet}/*)
   add_library(old_glibc OBJECT cmake/old_glibc.c)
-  foreach(target treadle_cli treadle-gpus treadle_hdfs_module treadle_python_module)
+  foreach(target treadle_cli treadle-gpus treadle_schemes_module treadle_python_module)
     target_link_options(${target} PRIVATE --sysroot=${sysroot} -B${sysroot}/usr/lib64
                         -L${sysroot}/usr/lib64 -L${sysroot}/lib64 -L${libgcc}
                         -Wl,--push-state,--no-as-needed,-lpthread,-ldl,-lrt,--pop-state)

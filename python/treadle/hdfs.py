@@ -7,4 +7,4 @@ from treadle._tensorflow import schemes
 
 __all__: list[str] = []
 
-schemes.register(["hdfs", "viewfs"], "TREADLE_HDFS_PLUGIN")
+schemes.register(["hdfs", "viewfs"])

@@ -8,4 +8,4 @@ from treadle._tensorflow import schemes
 
 __all__: list[str] = []
 
-schemes.register(["s3a"] if schemes.has_tensorflow_io() else ["s3", "s3a"], "TREADLE_S3_PLUGIN")
+schemes.register(["s3a"] if schemes.has_tensorflow_io() else ["s3", "s3a"])

@@ -180,7 +180,7 @@ void Workspace::add_runtime(const fs::path& root, Strings& python_path) {
   fs::create_directory_symlink(root / "treadle", package);
   python_path.push_back(package.parent_path());
   if (record_.shares_client_setup) {
-    variables_["TREADLE_LIBRARIES"] = libraries_ = fs::path(record_.plugin).parent_path();
+    variables_["TREADLE_LIBRARIES"] = libraries_ = record_.libraries;
   } else {
     libraries_ = root / "treadle/lib";
     name_certificates(variables_, root / kShippedCertificates);
@@ -194,10 +194,9 @@ void Workspace::add_runtime(const fs::path& root, Strings& python_path) {
   const bool uses_hdfs = (!record_.shares_client_setup && !spec.container.keeps_setup) ||
                          (is_on_known_server(spec.model_dir) && !is_on_s3) ||
                          variables_.contains("HADOOP_CONF_DIR");
-  if (uses_s3 || uses_hdfs) python_path.push_back(package / "_site");
-  if (record_.plugin.empty()) return;
-  if (uses_hdfs) variables_["TREADLE_HDFS_PLUGIN"] = root / record_.plugin;
-  if (uses_s3) variables_["TREADLE_S3_PLUGIN"] = root / record_.plugin;
+  if (!uses_s3 && !uses_hdfs) return;
+  python_path.push_back(package / "_site");
+  variables_["TREADLE_SCHEMES"] = uses_s3 && uses_hdfs ? "hdfs,s3" : uses_s3 ? "s3" : "hdfs";
 }
 
 std::optional<Command> Workspace::gpu_watcher(Command task) const {

@@ -28,12 +28,12 @@ Installation Installation::find() {
     // In a wheel the prefix is the Python package itself.
     const bool is_wheel = fs::exists(prefix / "__init__.py");
     std::vector libraries = {if_there(prefix / "lib/libtreadle_python.so"),
+                             if_there(prefix / "lib/libtreadle_schemes.so"),
                              if_there(prefix / "lib" / kGpuWatcher),
                              if_there(prefix / "lib" / listen_hook::kLibrary)};
     std::erase(libraries, fs::path());
     return {prefix / "bin/treadle-node",
-            is_wheel ? prefix : if_there(prefix / "share/treadle/python/treadle"),
-            if_there(prefix / "lib/libtreadle_hdfs.so"), libraries};
+            is_wheel ? prefix : if_there(prefix / "share/treadle/python/treadle"), libraries};
   }
   throw failure(format("{} is missing", (prefixes[0] / "bin/treadle-node").native()),
                 "install Treadle again");

@@ -10,7 +10,6 @@ namespace treadle {
 struct Installation {
   fs::path node_binary;
   fs::path python_package;  ///< empty if it was not installed, as may be the libraries
-  fs::path plugin;
   std::vector<fs::path> python_libraries;  ///< those that the package looks for in its lib/
 
   static Installation find();

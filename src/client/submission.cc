@@ -23,8 +23,6 @@
 namespace treadle {
 namespace {
 
-constexpr auto kShippedPlugin = "libtreadle_hdfs.so";
-
 bool is_id_letter(char letter) {
   return (letter >= 'a' && letter <= 'z') || (letter >= '0' && letter <= '9');
 }
@@ -58,7 +56,6 @@ std::vector<ShippedFile> runtime_files(const Installation& installation) {
     const auto name = file.source.filename();
     return name == "bin" || name == "lib" || name == "__pycache__";
   });
-  if (!installation.plugin.empty()) files.push_back({kShippedPlugin, installation.plugin});
   for (const auto& library : installation.python_libraries) {
     files.push_back({"treadle/lib" / library.filename(), library});
   }
@@ -248,11 +245,10 @@ struct Plan {
   void ship_runtime(const Progress& progress) {
     if (record.shares_client_setup) {
       record.runtime = installation.python_package.parent_path();
-      record.plugin = installation.plugin;
+      record.libraries = installation.node_binary.parent_path().parent_path() / "lib";
     } else if (!installation.python_package.empty()) {
       record.runtime =
           pack::ship_files(runtime_files(installation), folder.store(), record.id, progress);
-      record.plugin = installation.plugin.empty() ? "" : kShippedPlugin;
     }
   }
 };

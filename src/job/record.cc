@@ -48,7 +48,7 @@ TREADLE_JSON_FIELDS(SlurmSpec, conf, store, partition, account, qos, constraint,
       kubernetes, slurm, secrets, labels, outputs, open_ports
 #define TREADLE_RECORD_FIELDS                                                                \
   id, backend, submitted, spec, has_files, has_payload, folder_marker, environment, runtime, \
-      plugin, resumed_backup, linked_files, activation, model_dir_marker
+      libraries, resumed_backup, linked_files, activation, model_dir_marker
 
 void to_json(Json& out, const JobSpec& value) {
   TREADLE_JSON_EACH(TREADLE_JSON_WRITE, TREADLE_SPEC_FIELDS)

@@ -35,8 +35,8 @@ struct JobRecord {
   std::string model_dir_marker;
   // Each is a path if tasks share the client's set-up, an id in the store if not, or empty.
   std::string environment;
-  std::string runtime;  ///< holds Treadle's Python package as `treadle/`
-  std::string plugin;   ///< the hdfs:// plugin, under `runtime` if relative
+  std::string runtime;    ///< holds Treadle's Python package as `treadle/`
+  std::string libraries;  ///< the client's folder of ours, if tasks share its set-up
 
   /// The `backup_id` of the job that this one resumes, or empty.
   std::string resumed_backup;

@@ -1,2 +1,2 @@
 treadle_library(tf_plugin SOURCES operations.cc status.cc writer.cc USES treadle_fs)
-treadle_module(hdfs SOURCES plugin.cc USES treadle_tf_plugin ${CMAKE_DL_LIBS})
+treadle_module(schemes SOURCES plugin.cc USES treadle_tf_plugin ${CMAKE_DL_LIBS})

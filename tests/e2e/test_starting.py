@@ -115,7 +115,8 @@ def test_files_are_private_and_importable(anywhere):
         "from renamed.module import VALUE; print(VALUE)"
     )
     done = anywhere.run(python(code), files={"renamed": "package"}, tasks={"worker": 2})
-    assert sorted(done.stdout.splitlines()) == ["worker:0 | 7", "worker:1 | 7"]
+    said = [line for line in done.stdout.splitlines() if "[treadle: storing mine " not in line]
+    assert sorted(said) == ["worker:0 | 7", "worker:1 | 7"]
     assert not (anywhere.folder / "mine").exists()
 
 

@@ -9,10 +9,11 @@ from dev_cache import ENVS
 from environments.tools import TREADLE, run, write
 from support.cli import BIN, ROOT
 
-PLUGIN = BIN.parent / "lib/libtreadle_hdfs.so"
+PLUGIN = BIN.parent / "lib/libtreadle_schemes.so"
 IN_A_TASK = {
     "PYTHONPATH": f"{ROOT}/python:{ROOT}/python/treadle/_site",
-    "TREADLE_HDFS_PLUGIN": str(PLUGIN),
+    "TREADLE_SCHEMES": "hdfs",
+    "TREADLE_LIBRARIES": str(PLUGIN.parent),
 }
 
 
@@ -78,10 +79,10 @@ def test_the_hook_imports_little_and_runs_the_users_sitecustomize(tmp_path):
 def test_a_missing_plugin_does_not_stop_tensorflow(tmp_path):
     stand_in = "from unittest.mock import MagicMock\nio = MagicMock()"
     write(tmp_path / "tensorflow.py", stand_in)
-    variables = {**IN_A_TASK, "TREADLE_HDFS_PLUGIN": str(tmp_path / "absent.so")}
+    variables = {**IN_A_TASK, "TREADLE_LIBRARIES": str(tmp_path), "PATH": str(tmp_path)}
     script = "import importlib.util as u; u.find_spec('tensorflow'); import tensorflow"
     warning = run(sys.executable, "-c", script, variables=variables, cwd=tmp_path).stderr
-    assert warning.count("absent.so") == 1
+    assert warning.count("hdfs:// will not work") == 1
 
 
 def test_the_plugin_exports_only_its_entry_point():

@@ -14,7 +14,8 @@ from treadle import records
 
 IN_A_TASK = {
     "PYTHONPATH": f"{ROOT}/python:{ROOT}/python/treadle/_site",
-    "TREADLE_S3_PLUGIN": str(BIN.parent / "lib/libtreadle_hdfs.so"),
+    "TREADLE_SCHEMES": "s3",
+    "TREADLE_LIBRARIES": str(BIN.parent / "lib"),
 }
 
 

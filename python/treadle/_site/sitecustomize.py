@@ -23,7 +23,7 @@ def _add_schemes() -> None:
         return
     for scheme in ("hdfs", "s3"):
         try:
-            if os.environ.get(f"TREADLE_{scheme.upper()}_PLUGIN"):
+            if scheme in os.environ.get("TREADLE_SCHEMES", "").split(","):
                 __import__(f"treadle.{scheme}")
         except Exception as error:  # a task that never touches such a path should still run
             print(f"treadle: {scheme}:// will not work in TensorFlow: {error}", file=sys.stderr)

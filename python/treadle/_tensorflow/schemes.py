@@ -4,25 +4,12 @@ from __future__ import annotations
 
 import importlib.util
 import os
-from pathlib import Path
 
 import tensorflow as tf
 
-from treadle._binary import find_binary
+from treadle._binary import find_library
 
-_PLUGIN = "lib/libtreadle_hdfs.so"
 _SCHEMES_VARIABLE = "TREADLE_PLUGIN_SCHEMES"
-
-
-def _find_plugin(variable: str) -> Path:
-    named = os.environ.get(variable)
-    plugin = Path(named) if named else Path(find_binary()).resolve().parent.parent / _PLUGIN
-    if not plugin.is_file():
-        raise ImportError(
-            f"Treadle's file-system plugin is not at {plugin}; "
-            f"install Treadle again, or set {variable} to libtreadle_hdfs.so"
-        )
-    return plugin
 
 
 def _missing(schemes: list[str]) -> list[str]:
@@ -47,12 +34,12 @@ def _keep_tensorflow_io_importable(ours: list[str]) -> None:
     tf.experimental.register_filesystem_plugin = register_the_other_schemes
 
 
-def register(schemes: list[str], variable: str) -> None:
-    """Schemes that TensorFlow already has are kept. `variable` may name the plugin's file."""
+def register(schemes: list[str]) -> None:
+    """Schemes that TensorFlow already has are kept."""
     wanted = _missing(schemes)
     if not wanted:
         return
-    plugin = _find_plugin(variable)
+    plugin = find_library("libtreadle_schemes.so")
     os.environ[_SCHEMES_VARIABLE] = ",".join(wanted)
     try:
         tf.experimental.register_filesystem_plugin(str(plugin))
