@@ -101,13 +101,16 @@ class Agent {
           outlast_full_disk(kShortOutage,
                             [&] { workspace_.emplace(job_, *record_, task_, context_); });
           outputs_.emplace(job_, *record_, context_, *workspace_, task_,
-                           prepare_model_dir(*record_, context_.scratch));
+                           prepare_model_dir(job_.store(), *record_, context_.scratch));
           if (!job_has_started) mark_model_dir(*record_, task_);
           ::malloc_trim(0);
         },
         [this, address](const std::exception* error) {
           if (error != nullptr) report_.setup_failure = setup_cause(*error);
-          if (error == nullptr) report_.address = address->text();
+          if (error == nullptr) {
+            report_.address = address->text();
+            report_.has_own_model_dir = !outputs_->model_dir().on_own_disk.empty();
+          }
           if (spare_port_) report_.spare_port = local_address(spare_port_.get()).port;
           report();
         });

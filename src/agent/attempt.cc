@@ -232,6 +232,7 @@ void Attempt::heard(TaskReports reports) {
     script_error_lapses_ = deadline_in(kScriptErrorLasts);
   }
   evaluates_ = reports.evaluates.value_or(evaluates_);
+  gave_up_ |= reports.gave_up;
   if (reports.gpus) gpus_ = *reports.gpus;
   if (reports.last_loss) last_loss_ = reports.last_loss;
   if (!reports.member) return;
@@ -310,6 +311,7 @@ void Attempt::store_outputs() {
 
 void Attempt::describe(AgentReport& report) const {
   report.evaluates = evaluates_;
+  report.gave_up = gave_up_;
   report.member = member_;
   report.gpus = gpus_;
   report.last_loss = last_loss_;

@@ -85,6 +85,7 @@ class Attempt : public std::enable_shared_from_this<Attempt> {
   Deadline script_error_lapses_{};
   Whereabouts whereabouts_;
   std::string evaluates_;
+  bool gave_up_ = false;
   MemberReport member_;
   std::vector<GpuUsage> gpus_;
   std::optional<Measurement> last_loss_;

@@ -26,40 +26,51 @@ bool is_cache(const fs::path& path, bool is_folder) {
 }
 
 bool holds_credentials(const fs::path& folder, const fs::path& name) {
-  return std::ranges::any_of(name.parent_path(), pack::has_private_name) ||
-         pack::is_private(folder / name);
+  for (auto above = name.parent_path(); !above.empty(); above = above.parent_path()) {
+    if (pack::has_private_name(folder / above)) return true;
+  }
+  return pack::is_private(folder / name);
 }
 
 // A pattern that names a folder stands for all in it, unless a later one says otherwise.
-bool is_matched(const pack::IgnorePatterns& patterns, const fs::path& name) {
+std::optional<bool> verdict_of(const pack::IgnorePatterns& patterns, const fs::path& name) {
   for (auto path = name; !path.empty(); path = path.parent_path()) {
-    if (const auto verdict = patterns.verdict(path.native(), path != name)) return *verdict;
+    if (const auto verdict = patterns.verdict(path.native(), path != name)) return verdict;
   }
-  return false;
+  return std::nullopt;
+}
+
+// A list of only `!` patterns takes files away from the default.
+bool replaces_default(const std::optional<Strings>& outputs) {
+  const auto adds = [](const std::string& pattern) { return !pattern.starts_with('!'); };
+  return outputs && (outputs->empty() || std::ranges::any_of(*outputs, adds));
 }
 
 }  // namespace
 
-OutputChoice::OutputChoice(const JobSpec& spec, const Task& task, const Workspace& workspace,
+OutputChoice::OutputChoice(const JobRecord& record, const Task& task, const Workspace& workspace,
                            const ModelDir& model_dir)
     : model_dir_(model_dir.url),
       is_private_(workspace.has_private_folder()),
-      keeps_files_(is_private_ && is_chief(spec, task)),
-      written_(spec.outputs),
-      patterns_(join(spec.outputs.value_or(Strings()), "\n")),
+      keeps_files_(is_private_ && is_chief(record.spec, task)),
+      is_default_(!replaces_default(record.spec.outputs)),
+      written_(record.spec.outputs.value_or(Strings())),
+      patterns_(join(written_, "\n")),
       folder_(workspace.folder()),
       in_folder_(folder_, std::bind_front(&OutputChoice::looks_at, this)) {
   if (model_dir.on_own_disk.empty()) return;
-  in_model_dir_.emplace(model_dir.on_own_disk,
-                        [](const fs::path& name, bool) { return !is_our_own(name); });
+  // An earlier chief may have been lost on this node, before it had stored its files.
+  in_model_dir_.emplace(
+      model_dir.on_own_disk, [](const fs::path& name, bool) { return !is_our_own(name); },
+      is_chief(record.spec, task) ? record.submitted : Duration::max());
 }
 
 bool OutputChoice::looks_at(const fs::path& name, bool is_folder) const {
   if (is_our_own(name)) return false;
   if (!url_part_of(name, model_dir_).empty()) return true;
   // The user's own folder may be huge, so only its top is looked at.
-  if (!is_private_ || (!written_ && is_cache(folder_ / name, is_folder))) return false;
-  return is_folder || (keeps_files_ && (!written_ || is_matched(patterns_, name)));
+  if (!is_private_ || (is_default_ && is_cache(folder_ / name, is_folder))) return false;
+  return is_folder || (keeps_files_ && verdict_of(patterns_, name).value_or(is_default_));
 }
 
 OutputChoice::Found OutputChoice::find() const {
@@ -72,15 +83,17 @@ OutputChoice::Found OutputChoice::find() const {
       output.origin = Output::Origin::url;
       output.is_for_model_dir = !inner.empty();
       output.name = inner.empty() ? part : inner;
-    } else if (!written_ && holds_credentials(folder_, file.name)) {
+    } else if (is_default_ && holds_credentials(folder_, file.name)) {
       credentials.push_back(file.name);
       continue;
     }
     found.outputs.push_back(std::move(output));
   }
-  for (const auto& pattern : keeps_files_ ? written_.value_or(Strings()) : Strings()) {
+  for (const auto& pattern : keeps_files_ ? written_ : Strings()) {
     const pack::IgnorePatterns alone(pattern);
-    const auto meets = [&](const Output& output) { return is_matched(alone, output.file.name); };
+    const auto meets = [&](const Output& output) {
+      return verdict_of(alone, output.file.name) == true;
+    };
     if (pattern.starts_with('!') || std::ranges::any_of(found.outputs, meets))
       matched_.insert(pattern);
     if (!matched_.contains(pattern))

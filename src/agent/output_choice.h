@@ -33,7 +33,7 @@ class OutputChoice {
     Strings warnings;
   };
 
-  OutputChoice(const JobSpec& spec, const Task& task, const Workspace& workspace,
+  OutputChoice(const JobRecord& record, const Task& task, const Workspace& workspace,
                const ModelDir& model_dir);
 
   Found find() const;
@@ -46,7 +46,8 @@ class OutputChoice {
   std::string model_dir_;
   bool is_private_;
   bool keeps_files_;
-  std::optional<Strings> written_;  ///< the job's `outputs`
+  bool is_default_;
+  Strings written_;  ///< the job's `outputs`
   pack::IgnorePatterns patterns_;
   fs::path folder_;
   WrittenFiles in_folder_;

@@ -5,6 +5,7 @@
 #include "agent/url_in_path.h"
 #include "base/error.h"
 #include "base/units.h"
+#include "fs/draft.h"
 #include "store/folder_store.h"
 
 namespace treadle {
@@ -39,6 +40,16 @@ std::string name_in(const Store& store, const std::string& name) {
   return name;
 }
 
+// An upload that was killed has left its draft, which may be as large as the model.
+std::vector<FileEntry> list_and_sweep(Store& store, const std::string& folder) {
+  auto entries = store.list(folder);
+  for (const auto& entry : entries) try {
+      if (!entry.is_folder && is_stale_draft(entry)) store.remove(folder + entry.name);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it may be another user's
+    }
+  return entries;
+}
+
 bool holds_the_same(const Upload& upload) {
   const auto theirs = upload.store->open(upload.path);
   const auto ours = file_system_of(upload.source)->open(upload.source, 0, std::nullopt);
@@ -63,7 +74,7 @@ Outputs::Outputs(const JobFolder& job, const JobRecord& record, const NodeContex
       context_(context),
       workspace_(workspace),
       model_dir_(model_dir),
-      choice_(record.spec, task, workspace, model_dir) {}
+      choice_(record, task, workspace, model_dir) {}
 
 std::string Outputs::announce(const OutputChoice::Found& found) const {
   std::vector<const Output*> outputs;
@@ -127,7 +138,7 @@ void Outputs::spare_the_programs_own(std::vector<Placed>& all, Receipt& receipt)
     if (output->origin != Output::Origin::working_folder || upload.state != Upload::State::waiting)
       continue;
     const auto [listing, is_new] = listings.try_emplace(folder_of(upload.path));
-    if (is_new) listing->second = upload.store->list(listing->first);
+    if (is_new) listing->second = list_and_sweep(*upload.store, listing->first);
     const auto name = upload.path.substr(listing->first.size());
     const auto there = std::ranges::lower_bound(listing->second, name, {}, &FileEntry::name);
     // S3 keeps times in whole seconds.

@@ -20,6 +20,7 @@ class Outputs {
   Outputs(const JobFolder& job, const JobRecord& record, const NodeContext& context,
           const Workspace& workspace, const Task& task, const ModelDir& model_dir);
 
+  const ModelDir& model_dir() const { return model_dir_; }
   /// What is new or changed since it was last stored. Safe beside `store`.
   OutputChoice::Found find() const { return choice_.find(); }
   /// A line for the task's log, or empty if nothing was found.

@@ -120,11 +120,12 @@ void PortGuard::look_for_open_ports() {
     handlers_.failed(
         {.kind = CauseKind::setup,
          .message = format("it was stopped, since any host could reach its port {}", port),
-         .hint =
-             format("Treadle limits a port to the job's hosts through LD_PRELOAD and {}, which "
-                    "a static program ignores, and `env -i`, sudo or a container drops; pass "
-                    "both on, or set `open_ports: true` if you trust every host that can reach it",
-                    listen_hook::kVariable)});
+         .hint = format("Treadle limits a port to the job's hosts through LD_PRELOAD and {}, which "
+                        "a static program ignores, and `env -i`, sudo or a container drops, and "
+                        "another user cannot use; pass "
+                        "both on as the same user, or set `open_ports: true` if you trust every "
+                        "host that can reach it",
+                        listen_hook::kVariable)});
   }
 }
 

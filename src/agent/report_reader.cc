@@ -47,7 +47,8 @@ void ReportParser::pass_over(std::string_view why, TaskReports& reports) {
 }
 
 void ReportParser::take_line(std::string_view line, TaskReports& reports) try {
-  auto& [news, progress, error, script_error, evaluates, member, gpus, last_loss] = reports;
+  auto& [news, progress, error, script_error, evaluates, member, gpus, last_loss, gave_up] =
+      reports;
   if (trim(line).empty()) return;
   const auto fields = parse_json(quote_non_finite(line), "a report");
   const auto text = [&](const char* key) {
@@ -62,6 +63,7 @@ void ReportParser::take_line(std::string_view line, TaskReports& reports) try {
   }
   if (type == "recovered") last_loss = {.step = fields.get<Measurement>().step};
   if (type == "role" && text("role") == "evaluator") evaluates = head_of(text("deadline"));
+  if (type == "gave_up") gave_up = true;
   if (type == "member") member = fields.get<MemberReport>();
   if (type == "gpus") gpus = fields.at("gpus").get<std::vector<GpuUsage>>();
   if (type == "subscribe") has_subscribed_ = true;

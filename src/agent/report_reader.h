@@ -19,6 +19,7 @@ struct TaskReports {
   std::optional<MemberReport> member;
   std::optional<std::vector<GpuUsage>> gpus;
   std::optional<Measurement> last_loss;  ///< see loss_check_of
+  bool gave_up = false;                  ///< see AgentReport
 };
 
 /// Reads lines of JSON. One that makes no sense is passed over, with a warning for the first:

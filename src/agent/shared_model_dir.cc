@@ -31,10 +31,13 @@ bool appears(const fs::path& mark, Deadline deadline) {
 
 }  // namespace
 
-ModelDir prepare_model_dir(JobRecord& record, const fs::path& scratch) {
+ModelDir prepare_model_dir(Store& store, JobRecord& record, const fs::path& scratch) {
   auto& spec = record.spec;
   const auto usual = JobFolder(nullptr, record.backup_id()).model();
   ModelDir model_dir{spec.model_dir, spec.model_dir.ends_with("/" + usual)};
+  // A resumed job may have another store than the first, which has the model.
+  if (!record.resumed_backup.empty())
+    model_dir.is_default = stored_model(store, record).has_value();
   if (model_dir.is_default) model_dir.in_store = usual;
   const fs::path folder = local_path_of(spec.model_dir);
   std::error_code unmade;  // a task that never writes there should still run

@@ -21,7 +21,7 @@ struct ModelDir {
 /// Makes a plain model_dir if it can, since Keras 3's `save` and Python's `open` make no folder.
 /// A default one that the node can neither see nor make is replaced in `record` by one in
 /// `scratch`.
-ModelDir prepare_model_dir(JobRecord& record, const fs::path& scratch);
+ModelDir prepare_model_dir(Store& store, JobRecord& record, const fs::path& scratch);
 void mark_model_dir(const JobRecord& record, const Task& task);
 /// Removes the marks. Throws if any is missing.
 void check_model_dir(const JobRecord& record);

@@ -26,9 +26,12 @@ std::optional<FileStamp> FileStamp::of(const fs::path& path) {
                    facts.st_ino};
 }
 
-WrittenFiles::WrittenFiles(fs::path folder, Filter filter)
+WrittenFiles::WrittenFiles(fs::path folder, Filter filter, Duration new_after)
     : folder_(std::move(folder)), filter_(std::move(filter)) {
-  for (const auto& file : find()) settle(file);
+  for (const auto& file : find()) {
+    const std::chrono::nanoseconds modified(file.stamp.modified_ns);
+    if (duration_cast<Duration>(modified) <= new_after) settle(file);
+  }
 }
 
 std::vector<WrittenFile> WrittenFiles::find() const {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/files.h"
 
 namespace treadle {
@@ -34,8 +35,9 @@ class WrittenFiles {
   /// Whether to look at this file, or into this folder. The path is relative.
   using Filter = std::function<bool(const fs::path& name, bool is_folder)>;
 
-  /// What the folder holds now counts as unchanged. The folder need not exist.
-  WrittenFiles(fs::path folder, Filter filter);
+  /// What the folder holds now counts as unchanged, unless it was written after `new_after`.
+  /// The folder need not exist.
+  WrittenFiles(fs::path folder, Filter filter, Duration new_after = Duration::max());
 
   const fs::path& folder() const { return folder_; }
   /// A link counts as a file if it leads to one within the folder.

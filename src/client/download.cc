@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 
 #include "base/error.h"
 #include "base/units.h"
@@ -32,20 +33,29 @@ ModelFolder folder_in(Store& store, const std::string& root) {
       [&store, root](auto& path) { return store.open(path_in(root, path)); }};
 }
 
-// The store also has what agents brought from a node's own disk, or could not put in model_dir.
-bool has_copy_in_store(const Handle& handle, bool wants_rescued) {
-  return std::ranges::any_of(
-      handle.folder.store().list(handle.folder.model()),
-      [&](const FileEntry& entry) { return wants_rescued == (entry.name == kRescuedOutputs); });
+ModelFolder overlay(const ModelFolder& top, const ModelFolder& below) {
+  const auto list = [=](const std::string& path) {
+    auto entries = top.list(path);
+    std::set<std::string> names;
+    for (const auto& entry : entries) names.insert(entry.name);
+    for (auto& entry : below.list(path)) {
+      if (!names.contains(entry.name)) entries.push_back(std::move(entry));
+    }
+    return entries;
+  };
+  return {below.url, [=](auto& path) { return (top.stat(path) ? top : below).stat(path); }, list,
+          [=](auto& path) { return (top.stat(path) ? top : below).open(path); }};
 }
 
+// The store also has what agents brought from a node's own disk, or could not put in model_dir.
 ModelFolder find_model(const Handle& handle, const fs::path& part, const fs::path& target) {
   Store& store = handle.folder.store();
   const auto stored = stored_model(handle);
-  const bool wants_rescued = !part.empty() && *part.begin() == kRescuedOutputs;
-  if ((!stored || wants_rescued) && has_copy_in_store(handle, wants_rescued))
-    return folder_in(store, handle.folder.model());
+  auto brought = folder_in(store, handle.folder.model());
+  if (!part.empty() && *part.begin() == kRescuedOutputs && brought.stat(kRescuedOutputs))
+    return brought;
   if (stored) return folder_in(store, *stored);
+  if (was_only_on_nodes(handle)) return brought;
   const auto& root = handle.record->spec.model_dir;
   const bool is_local = !local_path_of(root).empty();
   if (is_local ? !capabilities_of(handle.record->backend).may_share_paths
@@ -60,9 +70,11 @@ ModelFolder find_model(const Handle& handle, const fs::path& part, const fs::pat
   }
   const auto files =
       file_system_of(root, settings_for_model_dir(spec_as_submitted(*handle.record)));
-  return {root, [=](auto& path) { return files->stat(path_in(root, path)); },
-          [=](auto& path) { return files->list(path.empty() ? root : path_in(root, path)); },
-          [=](auto& path) { return files->open(path_in(root, path), 0, std::nullopt); }};
+  ModelFolder model{
+      root, [=](auto& path) { return files->stat(path_in(root, path)); },
+      [=](auto& path) { return files->list(path.empty() ? root : path_in(root, path)); },
+      [=](auto& path) { return files->open(path_in(root, path), 0, std::nullopt); }};
+  return is_local && !brought.list("").empty() ? overlay(brought, model) : model;
 }
 
 /// The listing omits backups, drafts and pipes, and any S3 key that would lead outside the folder.

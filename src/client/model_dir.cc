@@ -46,6 +46,14 @@ std::optional<std::string> stored_model(const Handle& handle) {
                        : stored_model(handle.folder.store(), *handle.record);
 }
 
+bool was_only_on_nodes(Handle handle) try {
+  if (handle.record->model_dir_marker.empty()) return false;
+  const auto state = handle.read_state();
+  return state.own_model_dirs > 0 && state.shared_model_dirs == 0;
+} catch (const Damage&) {
+  return true;
+}
+
 std::string owner_of_remaining_model(const JobFolder& folder, const std::string& id) {
   const auto owner = folder.store().read(folder.root() + "/model-owner").value_or("");
   return is_job_id(owner) ? owner : id;

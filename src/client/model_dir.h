@@ -16,6 +16,10 @@ JobSpec spec_as_submitted(const JobRecord& record);
 /// The model's path in the job's store. Empty if it lies elsewhere.
 std::optional<std::string> stored_model(const Handle& handle);
 
+/// Whether every task had model_dir on its node's own disk, so that what this machine has at that
+/// path is not the job's.
+bool was_only_on_nodes(Handle handle);
+
 /// The job in whose folder a removed job's model lies: itself, or the first one that it resumed.
 std::string owner_of_remaining_model(const JobFolder& folder, const std::string& id);
 /// Notes that owner, for a resumed job whose record is about to go.

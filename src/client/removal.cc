@@ -53,12 +53,8 @@ std::optional<std::string> why_more_than_a_model(const ModelPlace& place, const 
   return std::nullopt;
 }
 
-// Agents bring a model to the store from a node's own disk, which this machine's path is not.
 bool lies_outside_store(const Handle& handle) {
-  if (stored_model(handle)) return false;
-  const auto is_brought = [](const FileEntry& entry) { return entry.name != kRescuedOutputs; };
-  return local_path_of(handle.record->spec.model_dir).empty() ||
-         std::ranges::none_of(handle.folder.store().list(handle.folder.model()), is_brought);
+  return !stored_model(handle) && !was_only_on_nodes(handle);
 }
 
 /// The model's own folder comes first. The job's folder in the store may have parts of it.

@@ -12,6 +12,8 @@ std::string hidden_beside(const std::string& target) {
   return folder_of(target) + ".draft-" + to_hex(random_bytes(8));
 }
 
+bool is_stale(const FileEntry& entry) { return wall_time() - entry.modified > 24h; }
+
 }  // namespace
 
 Draft::Draft(std::shared_ptr<FileSystem> file_system, std::string target)
@@ -42,12 +44,15 @@ void Draft::publish() {
   path_.clear();
 }
 
+bool is_stale_draft(const FileEntry& entry) {
+  return entry.name.starts_with(".draft-") && is_stale(entry);
+}
+
 void remove_stale_drafts(const std::string& target) try {
   const auto files = file_system_of(target);
   const auto folder = folder_of(files->resolve(target));
-  const auto is_stale = [](const FileEntry& entry) { return wall_time() - entry.modified > 24h; };
   for (const auto& entry : files->list(folder)) {
-    if (!entry.name.starts_with(".draft-") || !is_stale(entry)) continue;
+    if (!is_stale_draft(entry)) continue;
     const auto path = folder + entry.name;
     if (!entry.is_folder || std::ranges::all_of(files->list(path), is_stale))
       files->remove(path, true);

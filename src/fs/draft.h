@@ -24,7 +24,9 @@ class Draft {
   std::string path_;
 };
 
-/// Removes those beside `target` that nothing has touched for a day, as their process was killed.
+/// Whether it is a draft that nothing has touched for a day, as its process was killed.
+bool is_stale_draft(const FileEntry& entry);
+/// Removes such drafts beside `target`.
 void remove_stale_drafts(const std::string& target);
 
 }  // namespace treadle

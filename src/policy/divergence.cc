@@ -9,7 +9,7 @@ namespace {
 // A worker may have stopped reporting long ago, as a chief's stand-in does, or a chief that
 // rejoined under one. An evaluator that did not finish has not seen the final model.
 bool has_final_loss(const JobState& state, const TaskState& task) {
-  if (!task.task.trains()) return task.role() == Role::evaluator && task.succeeded();
+  if (!task.task.trains()) return task.role() == Role::evaluator && task.saw_final_model();
   if (state.is_chief(task) && !task.is_newcomer) return true;
   return std::ranges::none_of(state.tasks, [&](const TaskState& other) {
     return other.task.trains() && other.last_loss && other.last_loss->step > task.last_loss->step;

@@ -101,12 +101,17 @@ void Policy::wind_down() {
   const auto& timeouts = spec().timeouts;
   Strings stragglers;
   const TaskState* evaluator = nullptr;
+  bool outputs_are_on_their_way = false;
   for (const auto& task : state_.tasks) {
     if (task.task.in_gang() && task.due) record(event::Abandoned{task.name});
     // A new coordinator does not know which workers evaluate until it has heard from them.
     if (task.task.trains() && task.running && watch(task).report.attempt < 0 &&
         !watch(task).connected)
       return;
+    if (has_only_outputs_left(task)) {
+      outputs_are_on_their_way = true;
+      continue;
+    }
     if (is_excused(task)) stop(task);
     if (evaluates(task)) {
       if (task.running || task.due) evaluator = &task;
@@ -122,10 +127,10 @@ void Policy::wind_down() {
                join(stragglers, ", "), format_duration(timeouts.drain)));
   }
   for (const auto& task : state_.tasks) {
-    if (task.task.in_gang() && !evaluates(task)) stop(task);
+    if (task.task.in_gang() && !evaluates(task) && !has_only_outputs_left(task)) stop(task);
   }
   if (!gang_ended_) gang_ended_ = now_;
-  if (!faults_.empty()) return;
+  if (!faults_.empty() || outputs_are_on_their_way) return;
   if (evaluator != nullptr) {
     if (now_ - *gang_ended_ < timeouts.evaluator) return;
     warn(
@@ -133,11 +138,19 @@ void Policy::wind_down() {
                "been evaluated (see timeouts.evaluator)",
                evaluator->name, format_duration(timeouts.evaluator)));
   }
-  const auto divergence = find_divergence(state_);
-  divergence ? decide_job(Verdict::failed, divergence) : succeed();
+  judge_training();
 }
 
-void Policy::succeed() {
+// No deadline cuts such a task short, since the job would succeed without its files.
+bool Policy::has_only_outputs_left(const TaskState& task) {
+  const auto& report = watch(task).report;
+  return task.running && !task.stopping_since && report.attempt == task.attempt &&
+         report.stores_outputs && !report.exit;
+}
+
+void Policy::judge_training() {
+  if (const auto divergence = find_divergence(state_))
+    return decide_job(Verdict::failed, divergence);
   if (is_foreign(spec().model_dir) && !state_.group_changes.empty()) {
     warn("Treadle cannot reach the job's backup, which is no longer needed; to delete it, run: " +
          command_to_delete(backup_folder(spec().model_dir, state_.record().backup_id())));

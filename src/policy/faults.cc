@@ -116,6 +116,7 @@ void Policy::resolve(const Fault& fault) {
   const bool was_refused =
       alone && !state_.is_chief(task) && watch(task).report.member.phase == MemberPhase::refused;
   const bool was_evaluating = evaluates(task);
+  const bool had_only_outputs_left = has_only_outputs_left(task);
   close_attempt(fault);
   if (reclaim_ || !still_wanted) return;
   if (state_.verdict) {
@@ -129,6 +130,12 @@ void Policy::resolve(const Fault& fault) {
   if (fault.cause.kind == CauseKind::outputs) return decide_job(Verdict::failed, fault.cause);
   if (state_.training_done && task.task.in_gang()) {
     if (was_evaluating && !is_loss(fault.cause)) return decide_job(Verdict::failed, fault.cause);
+    if (had_only_outputs_left) {
+      Cause cause = fault.cause;
+      cause.kind = CauseKind::outputs;
+      cause.message = "it was lost before it had stored its outputs: " + cause.message;
+      return decide_job(Verdict::failed, cause);
+    }
     if (task.task.trains()) warn("after the chief had finished, " + headline(fault.cause));
     return;
   }

@@ -110,7 +110,8 @@ bool Policy::heard(const std::string& container, const AgentReport& report) {
     if (state_.first_start && task->role() != Role::tensorboard) failure->kind = CauseKind::lost;
     add_fault(*task, *failure, true);
   }
-  if (!report.address.empty() && !task->ready) record(event::Ready{task->name, report.address});
+  if (!report.address.empty() && !task->ready)
+    record(event::Ready{task->name, report.address, report.has_own_model_dir});
   if (task->running && report.attempt == task->attempt && report.exit) note_exit(*task);
   return is_news;
 }
@@ -249,7 +250,8 @@ void Policy::record_exit(const TaskState& task, Outcome outcome, std::optional<i
     decision_.actions.emplace_back(action::Dismiss{task.container});
   record(event::Exited{task.name, outcome, code, report.peak_memory,
                        whole ? std::optional(report.log_size) : std::nullopt,
-                       whole ? std::optional(report.cpu_time) : std::nullopt, report.last_loss});
+                       whole ? std::optional(report.cpu_time) : std::nullopt, report.last_loss,
+                       whole && report.gave_up});
 }
 
 void Policy::stop(const TaskState& task, bool at_fault) {

@@ -208,7 +208,8 @@ class Policy {
   void check_training_done();
   void check_ending();
   void wind_down();
-  void succeed();
+  bool has_only_outputs_left(const TaskState& task);
+  void judge_training();
   void remove_backup();
   void end_linger(bool at_once);
   bool trains(const TaskState& task);

@@ -45,7 +45,7 @@ void Policy::give_up_place(const std::string& reason, const std::string& hint) {
   cause.hint = hint;
   if (!state_.training_done) return decide_job(Verdict::failed, cause);
   warn("after the chief had finished, " + cause.message);
-  decide_job(Verdict::succeeded);
+  judge_training();
 }
 
 std::optional<Duration> Policy::grace_for(const TaskState& task) const {

@@ -8,11 +8,12 @@ namespace event {
 
 TREADLE_JSON_FIELDS(CoordinatorStarted, epoch, host)
 TREADLE_JSON_FIELDS(Placed, task, container, host)
-TREADLE_JSON_FIELDS(Ready, task, address)
+TREADLE_JSON_FIELDS(Ready, task, address, has_own_model_dir)
 TREADLE_JSON_FIELDS(Unplaced, task)
 TREADLE_JSON_FIELDS(Started, task, attempt, is_newcomer)
 TREADLE_JSON_FIELDS(Stopping, task, at_fault)
-TREADLE_JSON_FIELDS(Exited, task, outcome, exit_code, peak_memory, log_size, cpu_time, last_loss)
+TREADLE_JSON_FIELDS(Exited, task, outcome, exit_code, peak_memory, log_size, cpu_time, last_loss,
+                    gave_up)
 TREADLE_JSON_FIELDS(Restarting, cause, tasks, budget, delay)
 TREADLE_JSON_FIELDS(Abandoned, task)
 TREADLE_JSON_FIELDS(Regrouped, generation, members)

@@ -33,6 +33,7 @@ struct Ready {
   static constexpr auto kType = "ready";
   std::string task;
   std::string address;
+  bool has_own_model_dir = false;  ///< see AgentReport
 };
 
 /// The container was given back, or lost with whatever ran in it.
@@ -63,6 +64,7 @@ struct Exited {
   std::optional<std::int64_t> log_size;  ///< unknown if the agent was lost
   std::optional<Duration> cpu_time;      ///< likewise
   std::optional<Measurement> last_loss;  ///< see loss_check_of
+  bool gave_up = false;                  ///< see AgentReport
 };
 
 struct Restarting {

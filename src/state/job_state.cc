@@ -48,6 +48,7 @@ struct JobState::Applier {
   void operator()(const event::Ready& ready) const {
     task(ready.task).ready = true;
     task(ready.task).address = ready.address;
+    ++(ready.has_own_model_dir ? job.own_model_dirs : job.shared_model_dirs);
   }
 
   void operator()(const event::Unplaced& unplaced) const {
@@ -80,6 +81,7 @@ struct JobState::Applier {
     state.running = false;
     state.stopping_since.reset();
     state.outcome = exited.outcome;
+    state.gave_up = exited.gave_up;
     state.exited_at = time;
     state.exit_code = exited.exit_code;
     state.peak_memory = std::max(state.peak_memory, exited.peak_memory);
@@ -247,7 +249,7 @@ JobStatus JobState::status() const {
     status.ended = seconds(*ended);
   }
   status.last_evaluation_is_stale =
-      training_done && verdict && last_evaluator && !task(*last_evaluator).succeeded();
+      training_done && verdict && last_evaluator && !task(*last_evaluator).saw_final_model();
   status.group_changes.assign(group_changes.begin(), group_changes.end());
   for (const auto* each : in_order()) {
     const auto& task = *each;

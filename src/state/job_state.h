@@ -48,6 +48,7 @@ struct TaskState {
   bool retired = false;  ///< scaled away
 
   std::optional<Outcome> outcome;  ///< of the latest attempt that has ended
+  bool gave_up = false;            ///< likewise; see AgentReport
   Duration exited_at{};
   std::optional<int> exit_code;
   std::int64_t peak_memory = 0;
@@ -64,6 +65,7 @@ struct TaskState {
 
   bool placed() const { return !container.empty(); }
   bool succeeded() const { return !due && !running && outcome == Outcome::succeeded; }
+  bool saw_final_model() const { return succeeded() && !gave_up; }  ///< of a task that evaluates
   Role role() const { return task.group->role; }
 };
 
@@ -105,6 +107,9 @@ class JobState {
   int gang_failures = 0;
   int losses = 0;
   int requeues = 0;
+  // Containers whose model_dir was on their node's own disk, and the others.
+  int own_model_dirs = 0;
+  int shared_model_dirs = 0;
   std::vector<Measurement> evaluations;
   std::optional<TaskId> last_evaluator;
   Strings warnings;

@@ -87,6 +87,9 @@ struct AgentReport {
   /// Set by a worker that evaluates instead of training: the timeout that it gets after training,
   /// "drain" or "evaluator".
   std::string evaluates;
+  bool gave_up =
+      false;  ///< it evaluates, and stopped waiting for checkpoints while training went on
+  bool has_own_model_dir = false;  ///< model_dir is a path on the node's own disk
   std::int64_t log_size = 0;
   std::int64_t peak_memory = 0;
   std::int64_t memory = 0;

@@ -12,7 +12,7 @@ TREADLE_JSON_FIELDS(Exit, code, failure)
 TREADLE_JSON_FIELDS(AgentReport, address, setup_failure, attempt, stopping, exiting, exit, frozen,
                     evicted, evaluates, log_size, peak_memory, memory, cpu_percent, cpu_time,
                     last_loss, member, gpus, whereabouts, spare_port, backup_removal,
-                    stores_outputs)
+                    stores_outputs, gave_up, has_own_model_dir)
 
 namespace message {
 

@@ -58,15 +58,16 @@ def test_what_the_chief_writes_is_stored_also_after_a_failure(anywhere, sent):
 
 def test_patterns_choose_the_outputs(cli, sent):
     script = "mkdir -p a/logs b; for f in m.keras a/m.keras a/logs/1 a/logs/2.tmp x b/x .env; do "
-    script += "echo $f > $f; done"
+    script += "echo $f > $f; done; mkdir .aws; echo 1 > .aws/config"
     patterns = ["*.keras", "logs/", "!*.tmp", "./x", ".env", "*.onnx"]
     status = cli.run(script, files=sent, outputs=patterns).status
     assert set(fetched(cli, status["id"])) == {"m.keras", "a/m.keras", "a/logs/1", "x", ".env"}
     assert status["warnings"] == ["worker:0: it wrote no file that matches '*.onnx' of its outputs"]
     status = cli.run(script, files=sent, outputs=[]).status
     assert "there is nothing in" in cli("get", status["id"], code=1).stderr
-    status = cli.run(script, files=sent).status
-    assert status["warnings"][0].endswith("unless 'outputs' names them: .env")
+    status = cli.run(script, files=sent, outputs=["!a/"]).status
+    assert set(fetched(cli, status["id"])) == {"m.keras", "x", "b/x"}
+    assert status["warnings"][0].endswith("unless 'outputs' names them: .aws/config, .env")
 
 
 @pytest.mark.parametrize("pattern", ["../m", "a/../../m", "/tmp/*", "~/m", "!/m", "s3://b/m"])
@@ -150,6 +151,8 @@ def test_a_model_dir_on_a_nodes_own_disk_is_brought_to_the_store(on_yarn, sent):
     status = on_yarn.finish(subprocess.check_output(words, text=True, env=user).strip())
     assert fetched(on_yarn, status["id"]) == {"0": "worker:0", "1": "worker:1", "m": "worker:0"}
     assert f"the job's store has a copy: treadle get {status['id']}" in "".join(status["warnings"])
+    on_yarn("rm", status["id"], "--model")
+    assert (folder / "of-another-job").exists()
 
 
 def test_a_job_in_its_own_folder_leaves_its_files_but_for_urls(cli):
@@ -182,4 +185,6 @@ def test_an_interrupted_upload_leaves_no_half_file(cli, sent):
     assert cli.finish(job, code=1)["cause"]["kind"] == "lost"
     assert "there is nothing in" in cli("get", job, code=1).stderr
     for draft in folder.glob(".draft-*"):
-        draft.unlink()
+        os.utime(draft, (1, 1))
+    cli.run("echo 1 > m", files=sent, model_dir=str(folder))
+    assert os.listdir(folder) == ["m"]

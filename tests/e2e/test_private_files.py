@@ -21,7 +21,7 @@ def test_a_named_folder_goes_without_its_credentials(cli):
     Path("job/job.json").write_text(json.dumps({"command": LIST, "files": [".", "conf/prod.env"]}))
     done = cli("run", "job/job.json")
     assert "got ./conf/prod.env ./train.py\n" in done.stdout
-    assert done.stderr.count("not sent: .env, conf/dev.env (may hold credentials)") == 1
+    assert done.stderr.count("not sent: .env, conf/dev.env (may hold credentials; ") == 1
 
 
 def test_a_functions_package_goes_without_its_private_or_ignored_data(cli, monkeypatch):
@@ -37,7 +37,8 @@ def test_a_functions_package_goes_without_its_private_or_ignored_data(cli, monke
     script += "t.LocalCluster({'worker': t.TaskSpec()}).run(mine.show, files=[])"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "got words.txt\n" in done.stdout, done.stderr
-    assert "mine/prod.env (may hold credentials); mine/last.ckpt (ignored by Git)" in done.stderr
+    assert "mine/prod.env (may hold credentials; " in done.stderr
+    assert "mine/last.ckpt (ignored by Git; " in done.stderr
 
 
 def test_a_dockerfile_copies_no_folder_that_holds_credentials(cli):

@@ -50,6 +50,7 @@ def test_what_cannot_fit_or_is_missing_is_named(refusal, on_kubernetes):
     assert "has no secret/keys" in refusal(kubernetes={"secrets": ["keys"]})
     assert "has no cluster to talk to" in refusal(kubernetes={"context": "other"})
     assert "hostNetwrk" in refusal(kubernetes={"pod_template": {"spec": {"hostNetwrk": True}}})
+    assert "no job's model" in refusal(model_dir="/treadle/store/jobs")
     assert "model_dir: /out is not shared storage" in refusal(model_dir="/out")
     read_only = {"volumes": [{"host_path": "/out", "read_only": True}]}
     assert "read-only" in refusal(model_dir="/out/model", kubernetes=read_only)

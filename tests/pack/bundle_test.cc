@@ -125,8 +125,9 @@ TEST_F(Bundle, ALinkBringsInNothingPrivateOrIgnored) {
   link("job/all", "..");
   EXPECT_EQ(implicit_names("job"), (Strings{".gitignore", "far/.gitignore", "far/code.py"}));
   EXPECT_EQ(left_out.notice(),
-            "not sent: cloud, far/.aws, far/.env, variables (may hold credentials); far/run.log, "
-            "local, settings (ignored by Git); to send one, name it in `files`");
+            "not sent: cloud, far/.aws, far/.env, variables (may hold credentials; to send one, "
+            "name it in `files` with the job's other files); far/run.log, "
+            "local, settings (ignored by Git; to send one, write !NAME in .treadleignore)");
 }
 
 TEST_F(Bundle, ANamedFolderGoesWithoutTheCredentialsThatAreNotNamed) {

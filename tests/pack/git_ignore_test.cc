@@ -93,6 +93,13 @@ TEST_F(Repository, ItsPatternsHoldWhereGitIsNotInstalled) {
   ::setenv("PATH", path.c_str(), 1);
 }
 
+TEST_F(Repository, OurIgnoreFileAboveAFolderOnlyUndoesGits) {
+  put(".gitignore", "*.json\n");
+  put(".treadleignore", "!vocabulary.json\ndata\n");
+  touch("job", {"vocabulary.json", "other.json", "data"});
+  EXPECT_EQ(sent("job"), (Strings{"data", "vocabulary.json"}));
+}
+
 TEST_F(Repository, NoPatternOrCommitSendsCredentials) {
   put(".gitignore", "!.env\n");
   put("job/.treadleignore", "!.env\n");

@@ -12,9 +12,9 @@ TEST_F(PrivateFiles, AreKnownByName) {
     put(name, "");
     return is_private(source / name);
   };
-  for (const auto* name :
-       {".env", ".env.local", ".env.production", "prod.env", "PROD.ENV", "prod.env.bak", ".envrc",
-        "me.keytab", "krb5cc_1000", "a.p12", "id_rsa", ".netrc", ".docker/config.json"}) {
+  for (const auto* name : {".env", ".env.local", ".env.production", "prod.env", "PROD.ENV",
+                           "prod.env.bak", ".envrc", "me.keytab", "krb5cc_1000", "a.p12", "id_rsa",
+                           ".netrc", ".dvc/config.local", ".docker/config.json"}) {
     EXPECT_TRUE(judged(name)) << name;
   }
   for (const auto* name :

@@ -45,5 +45,22 @@ TEST(Outputs, AWorkerThatDiesOfTheChiefsEndWaitsForThemHoweverLong) {
   EXPECT_EQ(world.verdict(), "succeeded");
 }
 
+TEST(Outputs, NoDeadlineCutsAnUploadShortAndALostOneFailsTheJob) {
+  for (const std::string name : {"worker:1", "evaluator:0"}) {
+    World world("tasks: {worker: 2, evaluator: 1}");
+    world.run_for(2s);
+    world.exit_now("worker:0", 0);
+    auto& report = world.agent(name).report;
+    report.exiting = report.stores_outputs = true;
+    world.run_for(1h);
+    EXPECT_EQ(world.verdict(), "none");
+    EXPECT_FALSE(world.task(name).stopping_since);
+    if (name != "worker:1") continue;
+    world.lose(name, CauseKind::lost);
+    world.run_to_end(1min);
+    EXPECT_EQ(world.cause().kind, CauseKind::outputs);
+  }
+}
+
 }  // namespace
 }  // namespace treadle

@@ -104,6 +104,18 @@ TEST(Evaluations, ALateEvaluatorsLastIsStaleAndFailsNothing) {
   EXPECT_TRUE(world.state().status().last_evaluation_is_stale);
 }
 
+TEST(Evaluations, TheLastOfAnEvaluatorThatGaveUpIsStale) {
+  for (const bool gave_up : {false, true}) {
+    World world("tasks: {worker: 1, evaluator: 1}");
+    world.script = scripts({{"worker:0", {9s}}, {"evaluator:0", {5s}}});
+    world.run_for(2s);
+    world.policy().evaluated(world.task("evaluator:0").container, {1, {{"loss", 1}}}, 1);
+    world.agent("evaluator:0").report.gave_up = gave_up;
+    world.run_to_end();
+    EXPECT_EQ(world.state().status().last_evaluation_is_stale, gave_up);
+  }
+}
+
 TEST(LostTasks, OnlyASilentAgentIsLeftWord) {
   World world("tasks: {worker: 2}");
   world.run_for(2s);

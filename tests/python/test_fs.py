@@ -77,11 +77,18 @@ def test_a_file_appears_whole_or_not_at_all(folder, mode, data, capsys):
     with pytest.raises(KeyError):
         fail_half_way()
     assert capsys.readouterr().err == ""
+    assert (read(url), names_in(folder)) == (b"old", ["model"])
     fs.open(url, mode).write(data)
     gc.collect()
-    assert capsys.readouterr().err.count("model is not written, as it was never closed") == 1
-    assert (read(url), names_in(folder)) == (b"old", ["model"])
-    assert read(write(url, data, mode), mode.replace("w", "r")) == data
+    assert read(url, mode.replace("w", "r")) == data
+
+
+@pytest.mark.parametrize(("ending", "kept"), [("pass", b"new"), ("1 / 0", b"old")])
+def test_a_file_that_is_open_at_exit_appears_unless_the_program_failed(folder, ending, kept):
+    url = write(f"{folder}/model", b"old")
+    program = f"from treadle import fs; file = fs.open({url!r}, 'w'); file.write('new'); {ending}"
+    subprocess.run([sys.executable, "-c", program], check=False)
+    assert (read(url), names_in(folder)) == (kept, ["model"])
 
 
 def test_errors_are_pythons_own(folder):

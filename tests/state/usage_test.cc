@@ -8,7 +8,7 @@ namespace {
 TEST(Usage, CarriesGpusAndProgressThatIsNewerThanTheJournals) {
   const Measurement progress{.step = 7, .metrics = {{"a b c d", 0.5}}};
   const Usage usage = {{"worker:0", {0, 150, 10, 20, {{87, 3, 4}, {5, 6, 7}}, progress}}};
-  JobStatus status{.tasks = {{.task = "worker:0", .state = "running"}}};
+  JobStatus status{.tasks = {{.task = "worker:0", .state = TaskStatus::State::running}}};
   add_usage(decode_usage(encode_usage(usage)), status);
   const auto& task = status.tasks[0];
   EXPECT_EQ(task.cpu, 1.5);

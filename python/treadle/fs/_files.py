@@ -11,6 +11,7 @@ import io
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -276,11 +277,14 @@ class _Output(io.BufferedWriter):
         """What has been appended stays, as in any file."""
         self.raw.is_dropped |= not (self.raw.appends and self._is_own)
 
-    def give_up_as_unclosed(self) -> None:
-        """Its writer may have failed half-way, which nothing here can tell."""
-        if not self.closed and self._is_own and not (self.raw.appends or self.raw.is_dropped):
-            reporting.warn(f"{self.name} is not written, as it was never closed; use `with`")
-        self.give_up()
+    def close_as_dropped(self, outermost: io.IOBase) -> None:
+        """`pickle.dump(model, open(...))` counts on this. Python passes over a finalizer's error."""
+        if sys.is_finalizing() and hasattr(sys, "last_value"):  # an exception ended the program
+            self.give_up()
+        try:
+            outermost.close()
+        except OSError as error:
+            reporting.warn(f"{self.name} is not written: {error}")
 
     def __exit__(self, kind: object, *_: object) -> None:
         if kind:
@@ -288,8 +292,7 @@ class _Output(io.BufferedWriter):
         self.close()
 
     def __del__(self) -> None:
-        self.give_up_as_unclosed()
-        self.close()
+        self.close_as_dropped(self)
 
 
 class _TextOutput(io.TextIOWrapper):
@@ -302,5 +305,4 @@ class _TextOutput(io.TextIOWrapper):
 
     def __del__(self) -> None:
         with contextlib.suppress(ValueError, AttributeError):  # it has been detached
-            self.buffer.give_up_as_unclosed()
-            self.close()
+            self.buffer.close_as_dropped(self)

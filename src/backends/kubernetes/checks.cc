@@ -84,6 +84,16 @@ void check_sharing(const JobSpec& spec, const Json& pods, const Sharing& sharing
   }
 }
 
+// Tasks mount their model_dir, and must not be given other jobs' secrets with it.
+void require_one_jobs_model(const JobSpec& spec) {
+  const auto inner = fs::path(spec.model_dir).lexically_normal().lexically_relative(kStoreMount);
+  const auto parts = split(inner.native(), '/');
+  if (parts.size() >= 3 && parts[0] == "jobs" && parts[2] == "model") return;
+  throw bad_request(format("{}: {} is a part of the store that is no job's model",
+                           spec.where("model_dir"), spec.model_dir),
+                    "leave model_dir out, or use a volume of your own");
+}
+
 // A cluster in a cloud may grow, and only its autoscaler knows which nodes it could add.
 bool is_in_a_cloud(const Json& nodes) {
   return std::ranges::any_of(nodes, [](const Json& node) {
@@ -140,7 +150,7 @@ Terms check_job(const Kubectl& kubectl, JobPlan plan) {
     if (object["kind"] == "ResourceQuota") check_quota(spec, pods, object);
   }
   const Sharing sharing{rest, nodes_are_known && nodes.size() == 1};
-  if (!plan.has_default_model_dir()) check_sharing(spec, pods, sharing);
+  plan.has_default_model_dir() ? require_one_jobs_model(spec) : check_sharing(spec, pods, sharing);
   terms.tasks_can_mount_store = sharing.is_for_many(spec.kubernetes.store);
   return terms;
 }

@@ -59,7 +59,8 @@ std::vector<fs::path> cache_folders() {
   for (const auto& folder : {fs::path("/tmp"), node_temp()}) {
     if (!is_in_memory(folder)) caches.push_back(folder / name);
   }
-  if (is_in_memory(node_temp())) caches.push_back(fs::path(variable(kStoreVariable)) / name);
+  // The last is for a node whose own disks are in memory, full, or mounted noexec.
+  caches.push_back(fs::path(variable(kStoreVariable)) / name);
   return caches;
 }
 

@@ -4,8 +4,24 @@
 #include "pack/trees/private_files.h"
 
 namespace treadle::pack {
+namespace {
 
-Exclusions::Exclusions(const fs::path& folder) : folder_(folder), ours_(folder, ".treadleignore") {
+constexpr auto kOurIgnoreFile = ".treadleignore";
+
+fs::path repository_or_itself(const fs::path& folder) {
+  for (auto above = folder; above.has_relative_path(); above = above.parent_path()) {
+    if (is_there(above / ".git")) return above;
+  }
+  return folder;
+}
+
+}  // namespace
+
+Exclusions::Exclusions(const fs::path& folder)
+    : folder_(folder),
+      root_(repository_or_itself(folder)),
+      ours_(folder, kOurIgnoreFile),
+      ours_from_root_(root_, kOurIgnoreFile) {
   gits_.add_top(folder);
 }
 
@@ -27,7 +43,12 @@ std::optional<bool> Exclusions::our_verdict(const fs::path& path, std::string_vi
   const bool is_inside = is_within(path.native(), folder_.native());
   const std::string place =
       is_inside ? path.lexically_relative(folder_).native() : std::string(name);
-  return place.empty() ? std::nullopt : ours_.verdict(place, is_folder(path));
+  if (place.empty()) return std::nullopt;
+  if (const auto verdict = ours_.verdict(place, is_folder(path))) return verdict;
+  // A .treadleignore above the folder may undo what the .gitignore beside it says, and no more.
+  const auto from_root = (folder_ / place).lexically_relative(root_);
+  const auto above = ours_from_root_.verdict(from_root.native(), is_folder(path));
+  return above == false ? above : std::nullopt;
 }
 
 bool Exclusions::leads_to_ignored(const fs::path& link) {

@@ -20,7 +20,9 @@ class Exclusions {
   bool leads_to_ignored(const fs::path& link);
 
   fs::path folder_;
+  fs::path root_;  ///< of its repository
   IgnoreFiles ours_;
+  IgnoreFiles ours_from_root_;
   GitIgnore gits_;
 };
 

@@ -10,8 +10,11 @@ namespace treadle::pack {
 std::string LeftOut::notice() const {
   constexpr std::size_t kMostNamed = 5;
   Strings groups;
-  for (const auto& [wanted, why] : {std::pair{Omission::is_private, "may hold credentials"},
-                                    {Omission::ignored, "ignored by Git"}}) {
+  for (const auto& [wanted, why] :
+       {std::pair{
+            Omission::is_private,
+            "may hold credentials; to send one, name it in `files` with the job's other files"},
+        {Omission::ignored, "ignored by Git; to send one, write !NAME in .treadleignore"}}) {
     Strings found;
     for (const auto& [name, omission] : names) {
       if (omission == wanted) found.push_back(name);
@@ -23,7 +26,7 @@ std::string LeftOut::notice() const {
     groups.push_back(format("{}{} ({})", join(found, ", "), more, why));
   }
   if (groups.empty()) return {};
-  auto line = format("not sent: {}; to send one, name it in `files`", join(groups, "; "));
+  auto line = "not sent: " + join(groups, "; ");
   std::ranges::replace_if(line, [](unsigned char letter) { return letter < ' '; }, '?');
   return line;
 }

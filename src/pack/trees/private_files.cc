@@ -19,7 +19,7 @@ constexpr std::string_view kPrivateFolders[] = {"/.aws",   "/.azure", "/.config/
                                                 "/.gnupg", "/.kube",  "/.ssh"};
 const Strings kPrivateEndings = split(
     ".env .jceks .jks .keystore .keytab .p12 .pfx .ppk /.boto /.databrickscfg /.docker/config.json "
-    "/.dvc/config.local /.envrc /.git-credentials /.my.cnf /.netrc /.npmrc /.pgpass /.pypirc "
+    "/.envrc /.git-credentials /.my.cnf /.netrc /.npmrc /.pgpass /.pypirc "
     "/.s3cfg /.streamlit/secrets.toml /.vault-token /_netrc /huggingface/token /id_dsa /id_ecdsa "
     "/id_ed25519 /id_rsa /kaggle.json /kubeconfig",
     ' ');
@@ -114,6 +114,7 @@ bool holds_key(std::string_view bytes) {
 bool has_private_name(const fs::path& path) {
   if (is_folder(path)) return is_private_folder(path);
   auto text = lower(path.native());
+  if (text.ends_with("/.dvc/config.local")) return true;  // its `config` is meant to be shared
   for (const auto ending : kCopyEndings) {
     if (text.ends_with(ending)) text.resize(text.size() - ending.size());
   }

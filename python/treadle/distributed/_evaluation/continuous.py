@@ -63,7 +63,7 @@ def evaluate_continuously(
             now = time.monotonic()
             if over or ending.ends_with(newest):
                 if evaluator.conclude(newest):
-                    ending.warn_if_early(newest)
+                    ending.report_if_early(newest)
                     return evaluator.record.of_this_job()
             elif newest and now >= not_before and evaluator.catch_up(newest) and not every:
                 not_before = now + subject.interval
@@ -100,8 +100,9 @@ class _Ending:
     def _is_last(self, newest: Checkpoint | None) -> bool:
         return newest is not None and newest.step is not None and newest.step >= self._last_step
 
-    def warn_if_early(self, newest: Checkpoint | None) -> None:
+    def report_if_early(self, newest: Checkpoint | None) -> None:
         if self._is_told and not self.training_is_over() and not self._is_last(newest):
+            reporting.send("gave_up")
             reporting.warn(
                 f"evaluate_continuously gave up after its timeout of {self._timeout:g} s, while "
                 "training went on, so the final model may not be evaluated"
