@@ -144,6 +144,13 @@ def test_it_ends_under_other_launchers_and_none(counter, become):
     assert counter.evaluate(model_dir=counter.folder, timeout=0.1) == [5, 6, 7]
 
 
+def test_giving_up_while_training_goes_on_is_reported(counter, meanwhile, tmp_path, monkeypatch):
+    monkeypatch.setenv("TREADLE_REPORT_FILE", str(tmp_path / "reports"))
+    counter.save(1)
+    assert counter.evaluate(timeout=0) == [1]
+    assert '"gave_up"' in (tmp_path / "reports").read_text()
+
+
 def test_errors_of_the_evaluation_are_not_swallowed(counter):
     counter.save(1)
     with pytest.raises(ZeroDivisionError):

@@ -278,7 +278,7 @@ class _Output(io.BufferedWriter):
         self.raw.is_dropped |= not (self.raw.appends and self._is_own)
 
     def close_as_dropped(self, outermost: io.IOBase) -> None:
-        """`pickle.dump(model, open(...))` counts on this. Python passes over a finalizer's error."""
+        """`pickle.dump(model, open(...))` counts on this. Python ignores a finalizer's error."""
         if sys.is_finalizing() and hasattr(sys, "last_value"):  # an exception ended the program
             self.give_up()
         try:
