@@ -7,6 +7,7 @@
 #include "backend_api/pod_template.h"
 #include "backends/kubernetes/admission.h"
 #include "backends/kubernetes/capacity.h"
+#include "backends/kubernetes/layout.h"
 #include "backends/kubernetes/objects.h"
 #include "base/mentions.h"
 
