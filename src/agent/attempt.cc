@@ -90,7 +90,7 @@ void Attempt::start(const Strings& addresses) {
     for (const auto& [name, value] : node_gpus_->variables()) (*command.variables)[name] = value;
   }
   setting_.disk.post([setting = setting_, files = files_, command, number,
-                      window = log_window(addresses.size()), send = on_own_loop(&Attempt::send),
+                      window = log_window(addresses.size()), send = on_own_loop(&Attempt::send_log),
                       tell = on_own_loop(&Attempt::spawned)] {
     try {
       if (is_chief(setting.record.spec, setting.task) && number == 0) {
@@ -192,8 +192,18 @@ void Attempt::acknowledged(const message::LogStored& stored) {
   on_disk([stored](AttemptFiles& files) { files.log().acknowledged(stored); });
 }
 
+// Until the log has been rewound, its pieces follow on from what the last connection was given. The
+// coordinator would take the gap before them for a loss.
+void Attempt::send_log(const Message& message, Payload payload) {
+  if (awaited_rewinds_ == 0) send(message, std::move(payload));
+}
+
 void Attempt::reconnected() {
-  on_disk([](AttemptFiles& files) { files.log().reconnected(); });
+  ++awaited_rewinds_;
+  setting_.disk.post([files = files_, tell = on_own_loop(&Attempt::rewinding)] {
+    tell();
+    if (*files) (*files)->log().reconnected();
+  });
   if (progress_) send(message::Measure{*progress_, false}, nullptr);
   news_.reconnected();
 }

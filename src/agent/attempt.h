@@ -58,6 +58,8 @@ class Attempt : public std::enable_shared_from_this<Attempt> {
   void saw(AttemptFiles::Facts facts);
   void heard(TaskReports reports);
   void send(const Message& message, Payload payload) { setting_.send(message, std::move(payload)); }
+  void send_log(const Message& message, Payload payload);
+  void rewinding() { --awaited_rewinds_; }
   void explain_stall(std::int64_t stall);
   void located(Whereabouts whereabouts);
   void read_on();
@@ -72,6 +74,7 @@ class Attempt : public std::enable_shared_from_this<Attempt> {
   std::shared_ptr<Files> files_ = std::make_shared<Files>();  ///< only the disk's loop looks inside
   AttemptFiles::Facts facts_;
   int unanswered_polls_ = 0;  ///< and no clock, since the agent itself may have been frozen
+  int awaited_rewinds_ = 0;   ///< of the log, one for each new connection
   Timer poll_;
   std::optional<NodeGpus> node_gpus_;
   std::optional<TaskProcess> process_;

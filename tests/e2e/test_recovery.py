@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -118,17 +119,22 @@ def test_the_coordinators_death_loses_no_process_and_no_line(cli):
         'echo $$ > "$SHARED/$TREADLE_TASK.0"; i=0; '
         'until [ -e "$SHARED/go" ]; do echo $i; i=$((i+1)); sleep 0.002; done; echo $i'
     )
-    job = cli.submit(counter, tasks={"worker": 2})
-    pid_of(cli, "worker:1")
+    # Among many busy tasks, some print just as their agents reconnect.
+    tasks = [f"worker:{index}" for index in range(40)]
+    job = cli.submit(counter, tasks={"worker": len(tasks)})
+    for task in tasks:
+        pid_of(cli, task)
     os.kill(coordinator_of(cli, "worker:0"), signal.SIGKILL)
     wait_for((staging(job) / "coordinator-000002").exists)
+    time.sleep(1)
     cli.touch("go")
     done = cli("wait", job, "--logs")
     assert "a new coordinator has taken over" in done.stderr
-    assert attempts(cli.status(job)) == [0, 0]
-    lines = cli("logs", job, "worker:1").stdout.split()
-    assert lines == [str(number) for number in range(len(lines))]
-    assert done.stdout.count("worker:1 | ") == len(lines)
+    assert attempts(cli.status(job)) == [0] * len(tasks)
+    for task in tasks:
+        lines = cli("logs", job, task).stdout.split()
+        assert lines == [str(number) for number in range(len(lines))]
+        assert len(re.findall(rf"^{task} +\| ", done.stdout, re.M)) == len(lines)
 
 
 def test_agents_whose_coordinator_is_gone_for_good_stop_their_tasks(cli):

@@ -68,11 +68,15 @@ except tf.errors.InvalidArgumentError as error:
 
 def test_the_hook_imports_little_and_runs_the_users_sitecustomize(tmp_path):
     write(tmp_path / "sitecustomize.py", "owner = 'the user'")
-    script = (
-        "import sys, sitecustomize as s; print(s.owner, {'tensorflow', 'treadle'} & {*sys.modules})"
-    )
+    script = "import sys, sitecustomize as s; print(s.owner, *sys.modules, sep='\\n')"
     variables = {**IN_A_TASK, "PYTHONPATH": f"{IN_A_TASK['PYTHONPATH']}:{tmp_path}"}
-    assert run(sys.executable, "-c", script, variables=variables).stdout == "the user set()\n"
+    owner, *modules = run(sys.executable, "-c", script, variables=variables).stdout.splitlines()
+    bare = run(sys.executable, "-c", script, variables={"PYTHONPATH": str(tmp_path)}).stdout
+    assert owner == "the user"
+    assert {*modules} - {*bare.splitlines()} <= {
+        *("__future__", "atexit", "faulthandler"),
+        *("treadle", "treadle._task", "treadle._task.after_import"),
+    }
     assert run(sys.executable, "-c", "", variables=IN_A_TASK).stderr == ""
 
 

@@ -63,7 +63,7 @@ def test_rendered_tasks_see_what_supervised_ones_do(cli):
     output = cli("run", "job.json", env={"TREADLE_HOME": str(cli.shared / "home")}).stdout
     supervised = dict(re.findall(r"^worker:1 *\| (\w+)=(.*)", output, re.M))
     of_the_agent = ("DONE_FILE", "REPORT_FILE", "STACK_FILE", "AGENT_SOCKET")
-    of_the_agent += ("LIBRARIES", "SCHEMES")
+    of_the_agent += ("LIBRARIES", "SCHEMES", "PORT_GUARD", "LD_PRELOAD", "ASAN_OPTIONS")
     of_the_agent += tuple(name for name in supervised if name.startswith(("JAX_", "KERAS_")))
     for name in ("PATH", "PWD", "PYTHONPATH", "HOME", *of_the_agent):
         supervised.pop(name, None)

@@ -87,7 +87,9 @@ def test_a_file_appears_whole_or_not_at_all(folder, mode, data, capsys):
 def test_a_file_that_is_open_at_exit_appears_unless_the_program_failed(folder, ending, kept):
     url = write(f"{folder}/model", b"old")
     program = f"from treadle import fs; file = fs.open({url!r}, 'w'); file.write('new'); {ending}"
-    subprocess.run([sys.executable, "-c", program], check=False)
+    variables = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
+    done = subprocess.run([sys.executable, "-c", program], env=variables, capture_output=True)
+    assert (b"ZeroDivisionError" in done.stderr) == (done.returncode != 0)
     assert (read(url), names_in(folder)) == (kept, ["model"])
 
 
