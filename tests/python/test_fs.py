@@ -83,6 +83,15 @@ def test_a_file_appears_whole_or_not_at_all(folder, mode, data, capsys):
     assert read(url, mode.replace("w", "r")) == data
 
 
+def test_a_file_that_is_dropped_in_a_cycle_appears(folder):
+    cycle = [fs.open(f"{folder}/model", "w")]
+    cycle.append(cycle)
+    cycle[0].write("new")
+    del cycle
+    gc.collect()
+    assert (read(f"{folder}/model"), names_in(folder)) == (b"new", ["model"])
+
+
 @pytest.mark.parametrize(("ending", "kept"), [("pass", b"new"), ("1 / 0", b"old")])
 def test_a_file_that_is_open_at_exit_appears_unless_the_program_failed(folder, ending, kept):
     url = write(f"{folder}/model", b"old")

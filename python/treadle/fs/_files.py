@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import builtins
 import contextlib
 import ctypes
@@ -12,6 +13,7 @@ import os
 import re
 import shutil
 import sys
+import weakref
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -50,7 +52,8 @@ def open(
     if "b" in mode:
         return file
     kind = _TextOutput if isinstance(file, _Output) else io.TextIOWrapper
-    text: Any = kind(file, encoding, errors, newline)
+    # Text that waited here would be missed if the binary file were closed first, as at exit.
+    text: Any = kind(file, encoding, errors, newline, write_through=kind is _TextOutput)
     text.mode = mode
     return text  # type: ignore[no-any-return]
 
@@ -71,14 +74,14 @@ def open_binary(url: str, mode: str, foreign: object = None) -> IO[bytes]:
             return io.BufferedReader(_RemoteInput(url), _BUFFER_SIZE)
         if mode != "a" and not foreign:
             _remove_stale_drafts(os.path.dirname(url))
-        return _Output(_RemoteOutput(url, mode, foreign), _BUFFER_SIZE)
+        return _Output(_RemoteOutput(url, mode, foreign))
     if mode != "r":
         with contextlib.suppress(FileExistsError):  # opening then finds that it is no folder
             os.makedirs(os.path.dirname(local) or ".", exist_ok=True)
     # A pipe or a device cannot be replaced, and a folder gets Python's own error.
     if mode in "ra" or not local or (os.path.exists(local) and not os.path.isfile(local)):
         return builtins.open(local, mode + "b")
-    return _Output(_LocalOutput(local), _BUFFER_SIZE)
+    return _Output(_LocalOutput(local))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -244,6 +247,10 @@ class _Output(io.BufferedWriter):
     raw: _RawOutput
     _error: BaseException | None = None
 
+    def __init__(self, raw: _RawOutput) -> None:
+        super().__init__(raw, _BUFFER_SIZE)
+        _unclosed[raw] = weakref.ref(self)
+
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
@@ -267,6 +274,7 @@ class _Output(io.BufferedWriter):
                 self.raw.commit()
         finally:
             self.raw.is_dropped = True
+            _unclosed.pop(self.raw, None)
             super().close()
 
     @property
@@ -279,8 +287,6 @@ class _Output(io.BufferedWriter):
 
     def close_as_dropped(self, outermost: io.IOBase) -> None:
         """`pickle.dump(model, open(...))` counts on this. Python ignores a finalizer's error."""
-        if sys.is_finalizing() and hasattr(sys, "last_value"):  # an exception ended the program
-            self.give_up()
         try:
             outermost.close()
         except OSError as error:
@@ -306,3 +312,18 @@ class _TextOutput(io.TextIOWrapper):
     def __del__(self) -> None:
         with contextlib.suppress(ValueError, AttributeError):  # it has been detached
             self.buffer.close_as_dropped(self)
+
+
+# A raw file is held here, or the collector of cycles might drop it before its output has committed.
+_unclosed: dict[_RawOutput, weakref.ref[_Output]] = {}
+
+
+@atexit.register
+def _close_all() -> None:
+    """Python does not promise to finalize what is left at its exit."""
+    has_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+    for reference in list(_unclosed.values()):
+        if output := reference():
+            if has_failed:
+                output.give_up()
+            output.close_as_dropped(output)

@@ -121,15 +121,19 @@ class Handle:
             _call("open", purpose.encode(), _encoded(path), foreign, ctypes.byref(self._pointer))
         #: The file's size, or the draft's path.
         self.answer = _native.answer()
-        self.close = weakref.finalize(self, _close, self._pointer, self._owner)
-        self.close.atexit = False  # an exit handler of the program's may still use the file
+        self._finalizer = weakref.finalize(self, _close, self._pointer, self._owner)
+        self._finalizer.atexit = False  # an exit handler may still use the file
+
+    def close(self) -> None:
+        if self._finalizer.detach():  # calling it would do nothing in an exit handler
+            _close(self._pointer, self._owner)
 
     @property
     def is_inherited(self) -> bool:
         return os.getpid() != self._owner
 
     def call(self, name: str, *arguments: object) -> None:
-        if not self.close.alive:
+        if not self._finalizer.alive:
             raise os_error(errno.EBADF, self.path)
         with as_os_errors(self.path):
             _call(name, self._pointer, *arguments)
