@@ -26,7 +26,7 @@ constexpr std::size_t kServedChunk = 256 << 10;
 constexpr auto kFullStoreHint =
     "the job store is full: free some space with 'treadle rm', or enlarge its disk";
 
-const std::string& inside_store(const std::string& path) {
+std::string inside_store(const std::string& path) {
   const fs::path parts = path;
   // The kernel would end the path at a NUL.
   if (parts.is_absolute() || std::ranges::count(parts, fs::path("..")) > 0 ||
@@ -127,7 +127,7 @@ class StoreServer::Impl {
   }
 
   Frame perform(Store& store, SocketStream& line, const Frame& request) {
-    const auto& path = inside_store(request.path);
+    const auto path = inside_store(request.path);
     Frame done;
     switch (request.kind) {
       case FrameKind::stat:
