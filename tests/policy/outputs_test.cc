@@ -47,9 +47,11 @@ TEST(Outputs, AWorkerThatDiesOfTheChiefsEndWaitsForThemHoweverLong) {
 
 TEST(Outputs, NoDeadlineCutsAnUploadShortAndALostOneFailsTheJob) {
   for (const std::string name : {"worker:1", "evaluator:0"}) {
-    World world("tasks: {worker: 2, evaluator: 1}");
+    World world("{tasks: {worker: 2, evaluator: 1}, success: chief}");
     world.run_for(2s);
     world.exit_now("worker:0", 0);
+    world.run_for(1s);
+    ASSERT_TRUE(world.state().training_done);
     auto& report = world.agent(name).report;
     report.exiting = report.stores_outputs = true;
     world.run_for(1h);
