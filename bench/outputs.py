@@ -71,14 +71,14 @@ def small_row(folder: Path) -> list[str]:
     shell = ["java", "-cp", os.environ["HADOOP_CLASSPATH"], "org.apache.hadoop.fs.FsShell"]
 
     def put() -> float:
-        words = [*shell, "-put", str(folder / "small"), new_url()]
+        # With one thread, which is its default, it sleeps for 400 ms after most files.
+        words = [*shell, "-put", "-t", "16", str(folder / "small"), new_url()]
         return timed(partial(subprocess.run, words, check=True, capture_output=True))
 
     # A first round warms the servers.
-
     time_to_end(folder, f"cp -al {folder}/small .")
     theirs, ours = alternate(1, put, partial(time_to_end, folder, f"cp -al {folder}/small ."))
-    label = f"{SMALL_FILES:,} files of 2 KiB, beside hdfs dfs -put"
+    label = f"{SMALL_FILES:,} files of 2 KiB, beside hdfs dfs -put -t 16"
     return [label, *seconds(ours, theirs), at_least(theirs / ours, 2)]
 
 
