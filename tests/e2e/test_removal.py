@@ -114,14 +114,14 @@ def test_a_folder_that_is_out_of_reach_gets_its_command(cli, url, tool):
     assert (words[0], words[-5:]) == (tool, [url, "&&", "treadle", "rm", job])
 
 
-def test_a_model_that_was_brought_to_the_store_is_the_jobs(cli):
+def test_a_model_that_is_partly_in_the_store_stays_or_goes_whole(cli):
     for flags in ([], ["--model"]):
         job = saved(cli, f"own{len(flags)}")
         brought = home() / "jobs" / job / "model/w"
         brought.parent.mkdir(exist_ok=True)
         brought.write_text("from a node")
         cli("rm", job, *flags)
-        assert (brought.exists(), Path(f"own{len(flags)}/w").exists()) == (not flags, True)
+        assert (brought.exists(), Path(f"own{len(flags)}/w").exists()) == (not flags, not flags)
 
 
 def snapshot(cli):
