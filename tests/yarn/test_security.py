@@ -148,6 +148,8 @@ def test_https_needs_a_trusted_certificate(strict, cluster, monkeypatch, tmp_pat
     monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     (strict.folder / "rows.csv").write_text("a\n1\n")
     convert = ("records", "convert", "rows.csv", f"hdfs:///user/{cluster.user}/{strict.mark}")
+    assert "TREADLE_ALLOW_WEBHDFS=1" in strict(*convert, code=None).stderr
+    monkeypatch.setenv("TREADLE_ALLOW_WEBHDFS", "1")
     assert "is not trusted" in strict(*convert, code=None).stderr
     monkeypatch.setenv("SSL_CERT_FILE", str(cluster.realm.folder / "certificate.pem"))
     strict(*convert)
