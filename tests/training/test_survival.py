@@ -1,5 +1,7 @@
 """Jobs whose workers are struck end with what one process computes when it is left alone."""
 
+import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -89,6 +91,16 @@ distributed.fit(model, x, np.ones(64), batch_size=8, shuffle=False)
     assert "one bad record" in status["cause"]["log_tail"]
     assert 'File "<string>", line 6, in call' in status["cause"]["log_tail"]
     assert max(task["attempt"] for task in status["tasks"].values()) <= 2
+
+
+def test_a_newcomer_is_let_in_just_after_the_first_validation(cli):
+    blows = {"arrays step 2": ["worker:1"], "arrays step 10": ["worker:0 SIGSTOP"]}
+    job = SurvivorJob(cli, ["arrays"], blows, tasks={"worker": 2})
+    held = cli.shared / "struck arrays step 10 worker:0"
+    wait_for(held.exists, "the first epoch's last step", 240)
+    job.await_group("worker:0", "worker:1")
+    os.kill(int(held.read_text()), signal.SIGCONT)
+    assert job.finish() == [0, 1]
 
 
 def test_a_job_grows_and_shrinks(cli):

@@ -167,6 +167,7 @@ def _validating(keras: Keras, marker: Any, training: TrainingRun, validation: Ru
         if marker not in getattr(named.get("callbacks"), "callbacks", ()):
             return original(self, *positional, **named)
         validation.is_passing_over = training.muting.is_on
+        validation.may_build = not training.is_let_in  # its own build has made the metrics
         if validation.is_passing_over and validation.position.calls >= validation.target.calls:
             return {}
         with validation.installed():

@@ -52,6 +52,8 @@ class Run:
         #: While it `is_passing_over` steps that were taken without it, how they went.
         self.target = Position()
         self.is_passing_over = False
+        #: Whether the whole group passes over those steps, as building takes all of it.
+        self.may_build = True
         self.evaluation: dict[str, float] = {}  # the last that was reported
         self._callbacks = given
         self._team = team()
@@ -129,7 +131,7 @@ class Run:
         self._feed.use(iterator)
         position, most = self.position, int(self._model.steps_per_execution)
         if self.is_passing_over:
-            if self._step is None:  # Keras asks the metrics for their results
+            if self._step is None and self.may_build:  # Keras asks the metrics for their results
                 self._team.together(self.name, self._build)
             self._feed.pass_over(most - position.steps_in_call)
             has_steps = position.calls not in self.target.ends

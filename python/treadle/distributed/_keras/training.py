@@ -67,6 +67,11 @@ class TrainingRun(Run):
         self._aim_at(course.state or course.notes)
         self._writers.is_active = not self.is_late and group().rank == 0
 
+    @property
+    def is_let_in(self) -> bool:
+        """Whether this worker came as a newcomer, and is now in a group with the others."""
+        return bool(self._course.notes) and self._team.has_state
+
     def precede_callbacks(self, logs: Any) -> None:
         self._history = self._model.history  # Keras 2 replaces it if a callback calls `predict`
         if not self.is_late:
