@@ -47,7 +47,7 @@ TEST(Outputs, AWorkerThatDiesOfTheChiefsEndWaitsForThemHoweverLong) {
 
 TEST(Outputs, NoDeadlineCutsAnUploadShortAndALostOneFailsTheJob) {
   for (const std::string name : {"worker:1", "evaluator:0"}) {
-    World world("{tasks: {worker: 2, evaluator: 1}, success: chief}");
+    World world("tasks: {worker: 2, evaluator: 1}\nsuccess: chief");
     world.run_for(2s);
     world.exit_now("worker:0", 0);
     world.run_for(1s);
