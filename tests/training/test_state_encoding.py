@@ -32,6 +32,14 @@ def test_a_copy_does_not_follow_its_array():
     assert (encoding.decode(copied).sum(), encoding.decode(shared).sum()) == (0, 3)
 
 
+def test_a_backup_that_a_killed_writer_did_not_remove_goes_with_the_next(tmp_path):
+    for serial in (1, 2, 3):
+        (tmp_path / f"1-{serial}-state").touch()
+    folder = Folder(str(tmp_path))
+    assert folder.add(1, "state", "worker-0", {}, encoding.encode(0), lambda: True)
+    assert [entry.name for entry in folder.entries()] == ["1-4-state", "1-3-state"]
+
+
 def test_backups_are_kept_where_only_tensorflow_can_reach():
     folder = Folder("ram://treadle-test/backups")
     assert folder.entries() == []

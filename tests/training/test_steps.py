@@ -69,7 +69,7 @@ def test_a_restarted_script_that_skips_calls_gets_no_other_calls_result(cli, und
     job = job.stdout.strip()
     cli("wait", job)
     assert steps_of(cli, job, "stage-1", 1) == [0, 1, 2, 3, 4, 5]
-    assert steps_of(cli, job, "stage-1", 2)[0] in (4, 5)
+    assert steps_of(cli, job, "stage-1", 2)[0] == 5
     assert_close(results_in(cli("logs", job).stdout), undisturbed(*parts), 1e-9)
 
 
@@ -85,7 +85,8 @@ def test_a_failed_job_is_resumed_whatever_is_damaged_and_never_by_another(cli, u
         assert words in refused.stderr
         assert "arrays step" not in refused.stdout
 
-    _, newest = sorted(folder.glob("2-*-state"), key=lambda path: int(path.name.split("-")[1]))
+    # A third backup is there if the kill came between adding one and removing the oldest.
+    newest = max(folder.glob("2-*-state"), key=lambda path: int(path.name.split("-")[1]))
     with newest.open("r+b") as file:
         file.seek(-9, os.SEEK_END)
         file.write(b"damage")
@@ -95,7 +96,7 @@ def test_a_failed_job_is_resumed_whatever_is_damaged_and_never_by_another(cli, u
     (warning,) = cli.finish(again)["warnings"]
     assert f"passing over the backup {newest}: its checksum is wrong" in warning
     assert steps_of(cli, again, "arrays", 0) == []
-    assert 15 < steps_of(cli, again, "stream", 0)[0] < 25
+    assert steps_of(cli, again, "stream", 0)[0] in (23, 24)
     assert_close(results_in(cli("logs", again).stdout), undisturbed(*parts), 1e-9)
     assert not folder.exists()
 
@@ -106,7 +107,7 @@ def test_a_script_that_skips_its_finished_stages_is_resumed(cli, undisturbed):
     cli("wait", job, code=1)
     again = cli("rerun", job, "--resume").stdout.strip()
     cli("wait", again)
-    assert steps_of(cli, again, "stage-1", 0)[0] > 0
+    assert steps_of(cli, again, "stage-1", 0)[0] == 5
     assert_close(results_in(cli("logs", again).stdout), undisturbed("stages"), 1e-9)
 
 

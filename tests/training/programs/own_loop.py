@@ -38,6 +38,7 @@ def train(part, data, first=None, stop_at=None, width=3, **keywords):
     for step in loop:
         print(f"{part} step {step.number}")
         state[0][1].append([step.number, step.epoch])
+        backups.backups().wait()  # so that each step has its backup, however slow the disk
         blows.reach(f"{part} {step.number}")
         mean = step.average(gradient)
         state["momentum"].speed[:] = 0.5 * state["momentum"].speed + mean["weights"]
