@@ -10,7 +10,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from support.cli import BIN, marked_processes, of_every_process, wait_for
+from support.cli import BIN, is_alive, marked_processes, of_every_process, wait_for
 from treadle import records
 
 SAVES = 'echo weights > "${TREADLE_MODEL_DIR#file://}/w"'
@@ -163,7 +163,7 @@ def test_looking_at_a_job_that_has_lost_its_coordinator_changes_nothing(cli, mon
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for pid in coordinators:
             os.kill(pid, number)
-    wait_for(lambda: not coordinators & set(cli.leftovers()))
+    wait_for(lambda: not any(map(is_alive, coordinators)))
     abandoned = home() / "jobs/abandoned-1/staging"
     abandoned.mkdir(parents=True)
     os.utime(abandoned, (0, 0))

@@ -55,8 +55,9 @@ def own_pid(pid):
 
 
 def is_alive(pid):
+    """A process looks dead when its first thread ends, but holds its locks until the last does."""
     try:
-        return _stat(pid)[0] != b"Z"
+        return _stat(pid)[0] != b"Z" or len(os.listdir(f"/proc/{pid}/task")) > 1
     except OSError:
         return False
 
