@@ -1,7 +1,10 @@
 """What a release stored still opens, and what was written against it still works."""
 
+import functools
 import json
 import os
+import pickle
+import platform
 import re
 import shutil
 import subprocess
@@ -98,6 +101,17 @@ def test_its_function_arrives_with_the_scripts_set_up(release, cli):
     payload = {"TREADLE_PAYLOAD": str(release / "staging/payload")}
     done = cli.run([sys.executable, "-m", "treadle._run", "0"], vars=payload)
     assert done.stdout.endswith("| logged: it was sent by carried.py --rate 0.5\n")
+
+
+def test_a_function_manifest_of_version_1_opens(cli):
+    folder = cli.shared / "treadle-functions"
+    folder.mkdir()
+    manifest = {"python": platform.python_version(), "has_evaluator": False, "sources": {}}
+    (folder / "manifest.json").write_text(json.dumps({"version": 1, **manifest}))
+    (folder / "0.pickle").write_bytes(pickle.dumps(functools.partial(print, "it ran")))
+    payload = {"TREADLE_PAYLOAD": str(cli.shared)}
+    done = cli.run([sys.executable, "-m", "treadle._run", "0"], vars=payload)
+    assert done.stdout.endswith("| it ran\n")
 
 
 @pytest.mark.parametrize("release", RELEASES[1:], indirect=True)

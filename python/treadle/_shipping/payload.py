@@ -22,7 +22,7 @@ from treadle._shipping import variables
 from treadle._shipping.unpickling import Unpickler
 from treadle._task.task_exit import SetupError
 
-_FORMAT = 2
+_FORMAT = 2  # Format 1 has neither the command line nor the script's set-up.
 _SCRIPT = "script.py"
 _PROCESS_STARTERS = {"concurrent", "multiprocessing"}
 _FOLDER = "treadle-functions"
@@ -90,7 +90,7 @@ def receive(name: str) -> Delivery:
     """The task's side."""
     folder = Path(os.environ["TREADLE_PAYLOAD"], _FOLDER)
     manifest = json.loads((folder / "manifest.json").read_text())
-    if manifest["version"] != _FORMAT:
+    if manifest["version"] > _FORMAT:
         raise SetupError(
             f"the function was sent in format {manifest['version']}; this task reads {_FORMAT}",
             "use the treadle program and the Python package of one release",
@@ -102,7 +102,7 @@ def receive(name: str) -> Delivery:
         if lines:  # With no time of change, an entry is never checked against the disk.
             linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
     own_argv = sys.argv
-    sys.argv = manifest["argv"] or own_argv
+    sys.argv = manifest.get("argv") or own_argv
     script = types.ModuleType("__main__")
     if (folder / _SCRIPT).exists():
         script.__file__ = str(folder / _SCRIPT)
@@ -111,9 +111,10 @@ def receive(name: str) -> Delivery:
         with (folder / f"{name}.pickle").open("rb") as file:
             pickles = Unpickler(file)
             fn = pickles.load()
-            for step in pickles.load():
-                step()
-            _script_setup.name_in_main(pickles.load())
+            if manifest["version"] > 1:
+                for step in pickles.load():
+                    step()
+                _script_setup.name_in_main(pickles.load())
     except ModuleNotFoundError as error:
         raise SetupError(
             f"the function needs the module {error.name}, which {sys.executable} lacks",
