@@ -10,7 +10,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from support.cli import BIN, is_alive, marked_processes, of_every_process, wait_for
+from support.cli import BIN, is_alive, wait_for
 from treadle import records
 
 SAVES = 'echo weights > "${TREADLE_MODEL_DIR#file://}/w"'
@@ -154,12 +154,7 @@ def test_looking_at_a_job_that_has_lost_its_coordinator_changes_nothing(cli, mon
     job = cli.submit(script, secrets=["PASSWORD"], timeouts={"orphan": "1m"})
     monkeypatch.delenv("TEST_MARK")
     cli.read("up")
-    ours = set(marked_processes(cli.mark))
-    coordinators = {
-        pid
-        for pid, words in of_every_process("cmdline")
-        if pid in ours and b"\0coordinator\0" in words
-    }
+    coordinators = cli.coordinators()
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for pid in coordinators:
             os.kill(pid, number)

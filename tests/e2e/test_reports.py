@@ -6,7 +6,7 @@ import signal
 import sys
 
 import pytest
-from support.cli import marked_processes, of_every_process, parent_of
+from support.cli import parent_of
 
 SEND = 'cat "$SHARED/lines" >> $TREADLE_REPORT_FILE'
 AWAIT_GO = 'echo $PPID > "$SHARED/up"; until [ -e "$SHARED/go" ]; do sleep 0.05; done; '
@@ -22,12 +22,7 @@ def test_evaluations_outlast_their_coordinator(cli, monkeypatch):
     job = cli.submit(AWAIT_GO + SEND + '; echo > "$SHARED/sent"')
     monkeypatch.delenv("TEST_MARK")
     cli.read("up")
-    ours = set(marked_processes(cli.mark))
-    pair = {
-        pid
-        for pid, words in of_every_process("cmdline")
-        if pid in ours and b"\0coordinator\0" in words
-    }
+    pair = cli.coordinators()
     (coordinator,) = (pid for pid in pair if parent_of(pid) in pair)
     os.kill(coordinator, signal.SIGSTOP)
     cli.touch("go")

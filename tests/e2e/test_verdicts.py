@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import treadle
-from support.cli import is_alive, marked_processes, of_every_process, wait_for
+from support.cli import is_alive, wait_for
 from support.reporting import report
 
 
@@ -63,12 +63,7 @@ def test_a_lost_task_stops_though_its_agent_reaches_only_the_store(cli, monkeypa
     )
     wait_for(first.exists)
 
-    ours = set(marked_processes(cli.mark))
-    coordinators = [
-        pid
-        for pid, words in of_every_process("cmdline")
-        if pid in ours and b"\0coordinator\0" in words
-    ]
+    coordinators = cli.coordinators()
     try:
         for pid in coordinators:
             os.kill(pid, signal.SIGSTOP)

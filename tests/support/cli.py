@@ -132,6 +132,12 @@ class Treadle:
     def leftovers(self):
         return marked_processes(self.mark)
 
+    def coordinators(self):
+        """The pids of local coordinators and their keepers, if submitted with $TEST_MARK set."""
+        ours = set(marked_processes(self.mark))
+        lines = of_every_process("cmdline")
+        return {pid for pid, words in lines if pid in ours and b"\0coordinator\0" in words}
+
     def describe_jobs(self):
         """What a user would be told of the last few."""
         try:
