@@ -166,8 +166,9 @@ def test_looking_at_a_job_that_has_lost_its_coordinator_changes_nothing(cli, mon
 
     before = snapshot(cli)
     listed = [json.loads(cli("ls", "--json", "--backend", "local").stdout) for _ in range(2)]
-    for jobs in listed:
-        del jobs[0]["cause"]["message"]  # It quotes the log that the agents still write.
+    for cause in (jobs[0]["cause"] for jobs in listed):
+        # After its colon, the message quotes the log that the agents still write.
+        cause["message"] = cause["message"].partition(": ")[0]
     assert (listed[0][0]["state"], listed[0]) == ("failed", listed[1])
     assert json.loads(cli("ls", "--json").stdout) == []
     assert look_with_the_dashboard(job)[1]["state"] == "failed"
