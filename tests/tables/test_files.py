@@ -227,6 +227,31 @@ def test_times_far_from_now_are_right_or_refused():
             read(name)
 
 
+def test_early_dates_are_those_that_were_written():
+    # The Julian 0001-01-01, 1000-02-28, 1000-03-01 and 1582-10-04, and the next day.
+    stored = pa.array([-719164, -354222, -354220, -141428, -141427, None], pa.int32())
+    days = [date(1, 1, 1), date(1000, 2, 28), date(1000, 3, 1), date(1582, 10, 4)]
+    days += [date(1582, 10, 15), None]
+    on = stored.view(pa.date32())
+    at = on.cast(pa.timestamp("us"))
+    table = pa.table({"on": on, "at": at, "all": pa.ListArray.from_arrays([0] * 6 + [6], on)})
+    written = {"on": days, "at": [day and datetime(*day.timetuple()[:3]) for day in days]}
+    written["all"] = [[]] * 5 + [days]
+    spark = "org.apache.spark."
+    for keys in ({"version": "2.4.8"}, {"version": "4.0.0", "legacyDateTime": ""}):
+        marked = table.replace_schema_metadata({spark + key: keys[key] for key in keys})
+        pq.write_table(marked, "julian")
+        assert read("julian").to_pydict() == written
+    pq.write_table(table[2:].replace_schema_metadata({spark + "version": "3.0.0"}), "gregorian")
+    assert read("gregorian")["on"].to_pylist() == on[2:].to_pylist()
+
+    for name, rows in {"hive": table.select(["on"]), "recent": table.select(["on"])[4:]}.items():
+        put(name, write(name, rows).replace(b"parquet-cpp-arrow", b"parquet-mr-likely"))
+    assert read("recent")["on"].to_pylist() == days[4:]
+    with pytest.raises(Error, match=r"'on' of hive.*calendar"):
+        read("hive")
+
+
 def test_every_codec():
     rows = {"n": list(range(3000)), "text": [f"row {n % 7}" for n in range(3000)]}
     for codec in ("none", "snappy", "gzip", "brotli", "lz4", "zstd"):

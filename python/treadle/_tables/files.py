@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 
 from treadle import fs
 from treadle._errors import BadRequest, Error
-from treadle._tables import times
+from treadle._tables import calendars, times
 from treadle._tables.arrow import pa
 from treadle._tables.formats import format_of
 from treadle.fs._files import local_path_of
@@ -18,7 +18,13 @@ from treadle.fs._native import entry_of
 
 _MIB = 1 << 20
 _FOOTERS_KEPT = 8
-_FAILURES = (pa.ArrowException, OSError, UnicodeError, times.TimeOutOfRange)
+_FAILURES = (
+    pa.ArrowException,
+    OSError,
+    UnicodeError,
+    times.TimeOutOfRange,
+    calendars.UnknownCalendar,
+)
 
 
 class Layout(NamedTuple):
@@ -28,7 +34,8 @@ class Layout(NamedTuple):
     types: tuple[Any, ...]
     #: For Parquet, the numbers of the leaves that store each column.
     leaves: tuple[tuple[int, ...], ...]
-    #: The columns that have 96-bit times.
+    #: The columns that may have dates or timestamps, and those that have 96-bit ones.
+    dated: frozenset[int]
     int96: frozenset[int]
 
 
@@ -115,7 +122,9 @@ class Files:
                 leaves[name].append(leaf)
             of_columns = tuple(tuple(leaves[name]) for name in schema.names)
             int96 = frozenset(at for at, own in enumerate(of_columns) if old_times & {*own})
-            layout = Layout(tuple(schema.names), tuple(schema.types), of_columns, int96)
+            kinds = enumerate(map(str, schema.types))
+            dated = frozenset(at for at, kind in kinds if "date" in kind or "timestamp" in kind)
+            layout = Layout(tuple(schema.names), tuple(schema.types), of_columns, dated, int96)
             self._layouts.setdefault(key, layout)
         return self._layouts[key]
 
@@ -168,11 +177,18 @@ class Files:
         buffer = _MIB // 16 if isinstance(source, pa.OSFile) else buffer_bytes(len(leaves))
         reader = _parquet_reader(source, self._footers.get(file.path), buffer)
         self._keep_footer(file.path, reader.metadata)
-        old_times = [file.layout.names[column] for column in file.layout.int96 & {*columns}]
+        layout = file.layout
+        dated = {
+            column: calendars.parquet_calendar(reader.metadata, column in layout.int96)
+            for column in layout.dated.intersection(columns)
+        }
         count = 0
         for batch in reader.iter_batches(rows, [number], leaves, use_threads=on_threads):
-            for name in old_times:
-                times.check_int96(batch[name], reader.metadata.created_by)
+            for column, calendar in dated.items():
+                array = batch[layout.names[column]]
+                if column in layout.int96:
+                    times.check_int96(array, reader.metadata.created_by)
+                calendars.make_gregorian(array, calendar)
             count += len(batch)
             yield batch
         if count != file.rows[number]:
@@ -183,9 +199,12 @@ def _stripe(
     source: IO[bytes], file: File, number: int, columns: Sequence[int], rows: int
 ) -> Iterator[Any]:
     names = [file.layout.names[column] for column in columns or [0]]  # one, to count the rows
-    stripe = _orc_file(source).read_stripe(number, names)
-    for array in stripe.columns if columns else []:
+    orc = _orc_file(source)
+    stripe = orc.read_stripe(number, names)
+    for column in file.layout.dated.intersection(columns):
+        array = stripe[file.layout.names[column]]
         times.check_orc(array)
+        calendars.make_gregorian(array, calendars.orc_calendar(orc))
     return (stripe.slice(start, rows) for start in range(0, len(stripe), rows))
 
 
@@ -237,6 +256,8 @@ def _unreadable(path: str, error: Exception, column: str | None = None) -> Error
         hint = "upgrade pyarrow, or write the file again with common types and Snappy or Zstandard"
     elif isinstance(error, times.TimeOutOfRange):
         hint = "leave the column out, or write the file again with 64-bit times, and not INT96"
+    elif isinstance(error, calendars.UnknownCalendar):
+        hint = "leave the column out, or write the file again with Spark 3 or later"
     elif "crypt" in cause:
         hint = "Treadle has no keys for Parquet's own encryption, so write a copy without it"
     elif "out of range for nanosecond" in cause:

@@ -6,6 +6,7 @@ import datetime
 import functools
 import io
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from treadle._tables.arrow import pa, pc
@@ -23,17 +24,21 @@ class TimeOutOfRange(ValueError):
     pass
 
 
+def times_in(array: Any) -> Iterator[Any]:
+    """The array's dates and timestamps, at any depth and with no copy, unless all are null."""
+    if is_list(array.type) or pa.types.is_map(array.type):
+        yield from times_in(array.values)
+    elif pa.types.is_struct(array.type):
+        for place in range(array.type.num_fields):
+            yield from times_in(array.field(place))
+    elif pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
+        yield from [array] if array.null_count < len(array) else []
+
+
 def check_int96(array: Any, writer: str) -> None:
     """For a column that has Spark's and Hive's 96-bit times. `writer` is as the footer names it."""
-    if is_list(array.type):
-        check_int96(array.flatten(), writer)
-    elif pa.types.is_map(array.type):
-        check_int96(array.values, writer)
-    elif pa.types.is_struct(array.type):
-        for child in array.flatten():
-            check_int96(child, writer)
-    elif pa.types.is_timestamp(array.type) and array.null_count < len(array):
-        counts = array.view(pa.int64())
+    for times in (each for each in times_in(array) if pa.types.is_timestamp(each.type)):
+        counts = times.view(pa.int64())
         least, most = pc.min_max(counts).as_py().values()
         if least < _EARLIEST or most > _LATEST:
             raise TimeOutOfRange("a time is outside the years 1 to 9999")
