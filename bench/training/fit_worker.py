@@ -6,7 +6,6 @@ WAY is "treadle", "strategy" (with tf-keras) or "alone". BATCH is the global bat
 import contextlib
 import json
 import os
-import re
 import statistics
 import sys
 import time
@@ -21,13 +20,10 @@ from treadle.distributed._core import native
 from treadle.distributed._keras import step
 
 from training import networks
+from training.memory import memory_bytes
 
 keras = tf.keras
 _STEPS_AN_EPOCH = {"resnet": 1, "tiny": 500, "transformer": 5, "lstm": 10, "convolutional": 10}
-
-
-def memory_bytes(kind: str) -> int:
-    return int(re.findall(rf"{kind}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) << 10
 
 
 def note_steps(model: Any) -> list[float]:

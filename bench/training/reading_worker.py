@@ -4,7 +4,6 @@ WAY is "treadle", "shuffled" or "pyarrow". No way imports TensorFlow.
 """
 
 import json
-import re
 import sys
 import time
 from collections.abc import Iterable
@@ -14,9 +13,7 @@ from typing import Any
 import pyarrow.parquet
 from treadle import distributed
 
-
-def memory_bytes(kind: str) -> int:
-    return int(re.findall(rf"{kind}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) << 10
+from training.memory import memory_bytes
 
 
 def batches_of(way: str, folder: str, batch_size: int) -> Iterable[dict[str, Any]]:

@@ -365,3 +365,30 @@ def test_a_stream_of_records_can_be_part_of_a_graph(tmp_path):
         )
         batch = tf.compat.v1.data.make_one_shot_iterator(stream).get_next()
         assert session.run(batch).tolist() == [3, 6]
+
+
+def test_keys_are_not_kept_beside_rows_that_transform_has_moved(tmp_path):
+    columns = {"n": range(64), "day": [1] * 64, "ids": [[n] * (n % 3) for n in range(64)]}
+    path = write(tmp_path / "t", columns)
+
+    def kept(transform):
+        stream = stream_of(distributed.stream_table(path, batch_size=32, transform=transform))
+        return [n for _, keys in stream.read_part(0, ["n"]) for n in keys["n"].to_pylist()]
+
+    def in_order(order_of):
+        def transform(batch):
+            order = order_of(batch["n"])
+            return {name: tf.gather(column, order) for name, column in batch.items()}
+
+        return transform
+
+    # The rows are sorted already, so only a trial on other rows can tell.
+    for order_of in (tf.argsort, lambda n: tf.range(len(n))[::-1]):
+        with pytest.raises(BadRequest, match="changes the order"):
+            kept(in_order(order_of))
+    for harmless in (
+        lambda batch: batch | {"other": tf.random.shuffle(batch["n"])},
+        lambda batch: {"noise": tf.random.normal([len(batch["n"])]), "day": batch["day"]},
+        lambda batch: {"ids": batch["ids"].to_sparse(), "n": batch["n"] - batch["n"][0]},
+    ):
+        assert kept(harmless) == [*range(64)]

@@ -9,6 +9,7 @@ import numpy as np
 
 from treadle._errors import BadRequest
 from treadle.distributed._core import encoding, nests
+from treadle.distributed._core.cutting import part_of
 from treadle.distributed._core.joining import group
 from treadle.distributed._data import passes
 from treadle.distributed._data.stream import Stream, stream_of
@@ -144,7 +145,7 @@ class _StreamBatches(Batches):
     def own_rows(self) -> tuple[Any, float]:
         head, members = self._pass.head(self._name, wants_whole=False), group()
         assert head
-        own = passes.part_of(head.rows, members.rank, members.size)
+        own = part_of(head.rows, members.rank, members.size)
         batch = head.batch
         if head.is_whole and members.size > 1:
             leaves: list[Any] = []

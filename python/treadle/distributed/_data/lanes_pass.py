@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from treadle import records
+from treadle.distributed._core.cutting import part_of
 from treadle.distributed._data.native import Deal, Dealt, Packed
-from treadle.distributed._data.passes import Pass, part_of
+from treadle.distributed._data.passes import Pass
 from treadle.distributed._data.stream import Stream
 
 # A lane read this much at a time, and shuffled within it.

@@ -20,10 +20,6 @@ class Head(NamedTuple):
     is_whole: bool
 
 
-def part_of(rows: int, rank: int, size: int) -> range:
-    return range(rows * rank // size, rows * (rank + 1) // size)
-
-
 class Pass:
     """Only `advance` moves its position. What it has read ahead is for one group alone."""
 

@@ -45,7 +45,7 @@ class RecordSource(Source):
         return fewer
 
     def open(self, request: dict[str, Any], blocks: range, kept: Any = None) -> Reader:
-        request |= {"files": describe_records(self.paths, self.blocks)}
+        request |= {"files": self._files}
         return Reader(request, self.blocks[blocks.start : blocks.stop], self.paths, None)
 
     def records_of(self, own: Packed) -> Any:
@@ -74,6 +74,7 @@ class RecordSource(Source):
         self.paths, self.blocks = paths, record_blocks(paths)
         if not len(self.blocks):
             raise no_rows(paths)
+        self._files = describe_records(paths, self.blocks)
         self.order = Order.INTERLEAVED if len(paths) > 1 else Order.OF_FILES
 
     def _sample(self) -> Any:

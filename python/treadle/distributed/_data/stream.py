@@ -86,6 +86,7 @@ class Stream:
 
     def for_model(self, model: Any) -> Stream:
         """The same passes, with the columns and the shapes that a Keras model's inputs ask for."""
+        self.use_tensorflow()
         return self.for_inputs(_inputs_of(model))
 
     def for_inputs(self, inputs: InputShapes) -> Stream:

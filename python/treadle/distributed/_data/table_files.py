@@ -143,6 +143,7 @@ def _chunk_rows(row_bytes: int, mebibytes: int) -> int:
 class _Examples(TableFiles):
     def __init__(self, paths: list[str], fill: Mapping[str, Any]) -> None:
         self.paths, self._blocks = paths, record_blocks(paths)
+        self._files = describe_records(paths, self._blocks)
         features = _sampled_schema(paths)
         if not features.names:
             raise no_rows(paths)
@@ -189,7 +190,7 @@ class _Examples(TableFiles):
             ]
             yield pa.RecordBatch.from_arrays(arrays, names=list(columns))
 
-        return {"files": describe_records(self.paths, self._blocks), "schema": fields}, read
+        return {"files": self._files, "schema": fields}, read
 
     def place_of(self, section: Section, block: int, row: int) -> str:
         return f"record {section.first_record + row} of {self.paths[self._blocks['file'][block]]}"

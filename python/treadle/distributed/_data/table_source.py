@@ -152,6 +152,11 @@ class TableSource(Source):
         return TableSource(self._table, choice, None, self._batch_size, shapes)
 
     def kept_schema(self, keep: Sequence[str]) -> Any:
+        if self._moves_rows:
+            raise BadRequest(
+                "transform changes the order of a batch's rows, so keep would name other rows",
+                "with keep, have transform return each row in its place",
+            )
         return pa.schema(
             [self._table.schema.field(self._table.column_named(each)) for each in keep]
         )
@@ -184,7 +189,9 @@ class TableSource(Source):
 
     def batch_of(self, own: Packed) -> Any:
         make = self._tensors_of if self._tensors else self._arrays_of
-        batch = self._arranged(make(own))
+        return self._transformed(self._arranged(make(own)))
+
+    def _transformed(self, batch: Any) -> Any:
         if self._transform is None:
             return batch
         made = self._transform(batch)
@@ -196,6 +203,15 @@ class TableSource(Source):
         nests.flatten(made, leaves)
         # pandas's tables could not be sent to the other workers.
         return nests.refill(made, [each if kind_of(each) else np.asarray(each) for each in leaves])
+
+    @functools.cached_property
+    def _moves_rows(self) -> bool:
+        if self._transform is None or self._tensors is None:  # without tensors none is scored
+            return False
+        from treadle.distributed._data.row_order import moves_rows
+
+        first = self._arranged(self._tensors_of(self.first_rows(self._batch_size)))
+        return moves_rows(self._transformed, first)
 
     def _unlike_rows(self) -> list[Packed]:
         """Of the first rows, those with the shortest and the longest lists and strings."""

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Optional
 
 import tensorflow as tf
 
+from treadle.distributed._core.cutting import part_of
+
 Shape = tuple[Optional[int], ...]
 #: Each worker's number of rows, by rank.
 Counts = tuple[int, ...]
@@ -52,8 +54,7 @@ def column_of(tensor: Any) -> Column:
 
 def even_counts(rows: int, workers: int, size: int) -> Counts:
     """Among the first `workers` of a group of `size`."""
-    ends = [rows * min(rank, workers) // workers for rank in range(size + 1)]
-    return tuple(end - begin for begin, end in zip(ends, ends[1:]))
+    return tuple(len(part_of(rows, rank, workers)) if rank < workers else 0 for rank in range(size))
 
 
 @functools.lru_cache(maxsize=64)

@@ -23,7 +23,6 @@ class StreamFeed(Feed):
         # An iterator of the stream's own dataset would have TensorFlow undo `keep_freed_memory`.
         of_unknown_length = tf.data.Dataset.range(0).unique()
         super().__init__(name, of_unknown_length)
-        stream.use_tensorflow()
         self.facts, self.files = stream.facts(), stream.files()
         self._stream = stream
         self._is_training = is_training
