@@ -137,6 +137,10 @@ LOOKUP = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([0, 1], [
 TABLES = [tf.Variable(fixed(4, 6)) for _ in range(2)]
 POOL = [2, 2], 1, "SAME"
 POOL_3D = [2, 2, 2], 1, "SAME"
+# If a pool keeps its input's size, TensorFlow's second gradient of it on a CPU may take over its
+# input's memory, and then gives zeros.
+SHRINKING_POOL = [2, 2], [1, 2], "SAME"
+SHRINKING_POOL_3D = [2, 2, 2], [1, 1, 2], "SAME"
 SIZES = {"ksize": [1, 2, 2, 1], "strides": [1, 1, 1, 1], "padding": "SAME"}
 ONES = [1] * 5
 
@@ -256,10 +260,10 @@ DIVIDED = {
         lambda x: nn.avg_pool3d(x, *POOL_3D), volume(x)
     ),
     "MaxPool MaxPoolGrad MaxPoolGradGrad": lambda x, y: second_gradient(
-        lambda x: nn.max_pool2d(x, *POOL), image(x)
+        lambda x: nn.max_pool2d(x, *SHRINKING_POOL), image(x)
     ),
     "MaxPool3D MaxPool3DGrad MaxPool3DGradGrad": lambda x, y: second_gradient(
-        lambda x: nn.max_pool3d(x, *POOL_3D), volume(x)
+        lambda x: nn.max_pool3d(x, *SHRINKING_POOL_3D), volume(x)
     ),
     "MaxPoolV2 MaxPoolGradV2": lambda x, y: gradient(
         lambda x: raw.MaxPoolV2(input=x, **SIZES), image(x)
