@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "partition/axes.h"
+#include "partition/dense_scatter.h"
 #include "partition/rules.h"
 
 namespace treadle::partition {
@@ -97,14 +98,11 @@ void add_up_in_branch(Graph& graph, const Function& step, const RowUpdate& updat
     if (body == branch.bodies[0]) keep_exchanges_within(build);
     const Port rows = body->results[scatter.inputs[2].index],
                ids = body->results[scatter.inputs[1].index];
-    Node* sum = build.add("UnsortedSegmentSum",
-                          {rows, ids, build.integer(update.table->at(0), Type::int64)});
-    sum->shapes = {update.table};
-    body->results = {{sum, 0}};
+    body->results = {add_up_rows(build, rows, ids, *update.table, are_looked_up(ids))};
   }
   branch.types = {scatter.inputs[2].type()};
   branch.shapes = {update.table};
-  scatter.op = scatter.op == "ResourceScatterAdd" ? "AssignAddVariableOp" : "AssignSubVariableOp";
+  scatter.op = dense_op_for(scatter);
   scatter.inputs = {scatter.inputs[0], {&branch, 0}};
   scatter.attributes = {{"dtype", branch.types[0]}};
 }
@@ -130,7 +128,8 @@ void choose_row_traffic(Graph& graph, Function& step, const std::set<const Node*
       if (!are_dense) {
         leave_undivided(*update.node);
         for (Node* node : update.way) leave_undivided(*node);
-      } else if (opened.contains(inputs[1].node) && inputs[2].node == inputs[1].node) {
+      } else if (scatters_rows(*update.node) && opened.contains(inputs[1].node) &&
+                 inputs[2].node == inputs[1].node) {
         add_up_in_branch(graph, step, update);
       }
     }

@@ -1,6 +1,7 @@
 // The rules that labels cannot say.
 #include <algorithm>
 
+#include "partition/dense_scatter.h"
 #include "partition/divider.h"
 
 namespace treadle::partition {
@@ -166,9 +167,9 @@ bool special::scatter_densely(Divider& divider, Call& call) {
     return false;
   }
   Builder add = divider.build();
-  const Port own = add("UnsortedSegmentSum", {rows.port, divider.cut(places, rows.cut),
-                                              add.integer(shape[0], Type::int64)});
-  add.add(call.node.op == "ResourceScatterAdd" ? "AssignAddVariableOp" : "AssignSubVariableOp",
+  const Port own = add_up_rows(add, rows.port, divider.cut(places, rows.cut), shape,
+                               are_looked_up(call.node.inputs[1]));
+  add.add(dense_op_for(call.node),
           {divider.whole(table), divider.exchange(own, collective::Operation::all_reduce, shape)});
   return true;
 }

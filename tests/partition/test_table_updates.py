@@ -181,18 +181,42 @@ def test_an_update_leaves_an_earlier_copy_of_its_table_alone(dividing, tf):
     assert not copy.numpy().any()
 
 
-@pytest.mark.parametrize("wrong", [-1, LARGE])
-@pytest.mark.parametrize("use", ["gather", "scatter"])
-def test_an_id_outside_its_table_fails_at_the_users_line(dividing, tf, wrong, use):
-    table = tf.Variable(tf.zeros([LARGE, WIDTH]))
+@pytest.mark.parametrize("is_negative", [True, False])
+@pytest.mark.parametrize(
+    ("use", "rows"), [("gather", LARGE), ("scatter", LARGE), ("scatter", SMALL), ("branch", SMALL)]
+)
+def test_an_id_outside_its_table_fails_at_the_users_line(dividing, tf, is_negative, use, rows):
+    table, other = (tf.Variable(tf.zeros([rows, WIDTH])) for _ in range(2))
 
     def step(ids, x):
-        return (
-            tf.gather(table, ids)
-            if use == "gather"
-            else table.scatter_add(tf.IndexedSlices(x, ids))[0]
-        )
+        if use == "gather":
+            return tf.gather(table, ids)
+        if use == "branch":
+            other.scatter_add(tf.IndexedSlices(x * x, ids % rows))
+            x, ids = tf.cond(tf.reduce_any(other < 0), lambda: (x, ids), lambda: (-x, ids))
+        return table.scatter_add(tf.IndexedSlices(x, ids))[0]
 
-    message = rf"(?s)in step\n[^\n]*{use}.* = {wrong} is not in \[0, {LARGE}\)"
+    wrong, line = -1 if is_negative else rows, "gather" if use == "gather" else "scatter"
+    message = rf"(?s)in step\n[^\n]*{line}.* = {wrong} is not in \[0, {rows}\)"
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
         divide(dividing, step).run([np.full(ROWS, wrong), X], SHARES[0])
+
+
+def test_ids_that_were_looked_up_are_not_checked_again(dividing, tf):
+    plan = divide(dividing, training(tf, tf.keras.optimizers.Adagrad(), SMALL)).plan
+    assert nodes_of(plan, "UnsortedSegmentSum")
+    gathers = nodes_of(plan, "GatherV2", "TreadleGather")
+    assert not [each.name for each in gathers if "Scatter" in each.name]
+
+
+def test_a_branch_may_choose_the_ids_and_the_number_of_segments(dividing, tf):
+    table = tf.Variable(tf.ones([SMALL, WIDTH]))
+
+    def step(ids, x):
+        table.scatter_add(tf.IndexedSlices(x * x, ids))
+        chosen = tf.cond(tf.reduce_any(table < 0), lambda: (ids * 0, SMALL), lambda: (ids, SMALL))
+        sums = tf.math.unsorted_segment_sum(2 * x, *chosen)
+        sums.set_shape(table.shape)
+        return sums
+
+    divide(dividing, step).assert_same([ids_below(SMALL), X], SHARES[1])
