@@ -1,8 +1,10 @@
 #include "records/list_files.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "fs/glob.h"
@@ -17,10 +19,36 @@ bool names_a_partition(std::string_view name) {
   return equals != name.npos && name.find('.') > equals;
 }
 
-// Hadoop leaves checksums, S3's stand-ins for folders, and copies that are under way.
+// Hadoop leaves summaries, checksums, S3's stand-ins for folders, and copies that are under way.
 bool is_marker(std::string_view name) {
-  return name == "_SUCCESS" || name.ends_with(".crc") || name.ends_with("_$folder$") ||
-         name.ends_with("._COPYING_");
+  return name == "_SUCCESS" || name == "_metadata" || name == "_common_metadata" ||
+         name.ends_with(".crc") || name.ends_with("_$folder$") || name.ends_with("._COPYING_");
+}
+
+// Where Hadoop, Spark, Hive and Impala keep rows that they have not committed.
+bool is_scratch(std::string_view name) {
+  return name == "_temporary" || name.starts_with("_temporary-") || name.starts_with("_tmp.") ||
+         name.starts_with("_task_tmp.") || name == "_impala_insert_staging";
+}
+
+// The length of the folder that all begin with, and of its slash.
+std::size_t length_of_shared_folder(const Strings& patterns) {
+  if (patterns.empty()) return 0;
+  std::string_view shared = patterns[0];
+  for (const auto& pattern : patterns)
+    shared = {shared.begin(), std::ranges::mismatch(shared, pattern).in1};
+  return shared.rfind('/') + 1;
+}
+
+// A shell's `table/*/*` and a user who saves a failed job's rows both give such a path beside
+// others. The first must not have it read, and the second must not have it skipped.
+void refuse_if_in_scratch(const std::string& pattern, std::size_t shared_length) {
+  for (const auto& name : fs::path(pattern.substr(shared_length)).parent_path()) {
+    if (!is_scratch(name.native())) continue;
+    throw bad_request(
+        format("{} is in {}, which holds a job's unfinished output", pattern, name.native()),
+        "name the folder above, or quote the pattern, to leave it out; or move it, to read it");
+  }
 }
 
 std::vector<FileEntry> list_data(FileSystem& files, const std::string& folder) {
@@ -69,13 +97,16 @@ Strings list_files(const Strings& patterns) { return list_files(patterns, nullpt
 Strings list_files(const Strings& patterns, const std::shared_ptr<FileSystem>& given) {
   Strings all;
   std::set<std::string> seen;
+  const auto shared_length = length_of_shared_folder(patterns);
   for (const auto& pattern : patterns) {
     const auto files = given ? given : file_system_of(pattern);
-    // A shell that expands `folder/*` passes the markers and the empty partitions too.
+    // A shell that expands `folder/*` passes markers, scratch folders and empty partitions too.
     const auto trimmed = pattern.substr(0, pattern.find_last_not_of('/') + 1);
     const auto name = trimmed.substr(trimmed.rfind('/') + 1);
     const bool has_others = patterns.size() > 1;
-    if (has_others && (is_marker(name) || name == "_temporary")) continue;
+    const auto is_folder = [&] { return files->stat(pattern).value_or(FileEntry{}).is_folder; };
+    if (has_others && (is_marker(name) || (is_scratch(name) && is_folder()))) continue;
+    refuse_if_in_scratch(pattern, shared_length);
     for (auto& path : expand(*files, pattern, has_others && names_a_partition(name))) {
       if (seen.insert(path).second) all.push_back(std::move(path));
     }

@@ -1,26 +1,14 @@
 #include "records/scanner.h"
 
-#include <cctype>
 #include <limits>
 
 #include "base/error.h"
-#include "base/screen.h"
 #include "base/shell_quote.h"
 #include "base/text.h"
 #include "records/frame.h"
 #include "records/table_format.h"
 
 namespace treadle::records {
-
-// A record's length ends in zero bytes. So may a letter of UTF-16, which has a mark of its own.
-static bool looks_like_text(std::string_view head) {
-  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff"))
-    return !starts_with_header(head);
-  head = whole_letters(head.substr(0, kHeaderSize));
-  const auto is_binary = [](unsigned char byte) { return byte < ' ' && std::isspace(byte) == 0; };
-  return head.size() >= 4 && std::ranges::none_of(head, is_binary) &&
-         find_invalid_utf8(head) == std::string_view::npos;
-}
 
 Error error_at(const std::string& path, Place place, std::string_view problem, std::string hint) {
   return failure(

@@ -1,6 +1,12 @@
 #include "records/table_format.h"
 
+#include <algorithm>
+#include <cctype>
+
+#include "base/screen.h"
+#include "base/text.h"
 #include "fs/file_system.h"
+#include "records/frame.h"
 
 namespace treadle::records {
 namespace {
@@ -20,9 +26,20 @@ std::string bytes_at(FileSystem& files, const std::string& path, std::int64_t of
 
 }  // namespace
 
+// A record's length ends in zero bytes. So may a letter of UTF-16, which has a mark of its own.
+bool looks_like_text(std::string_view head) {
+  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff"))
+    return !starts_with_header(head);
+  head = whole_letters(head.substr(0, kHeaderSize));
+  const auto is_binary = [](unsigned char byte) { return byte < ' ' && std::isspace(byte) == 0; };
+  return head.size() >= 4 && std::ranges::none_of(head, is_binary) &&
+         find_invalid_utf8(head) == std::string_view::npos;
+}
+
 bool looks_like_table(std::string_view head) {
   // A TFRecord file begins with a length, which may spell a mark but then ends in zeros.
   if (head.size() >= 8 && head.substr(4, 4) == std::string(4, '\0')) return false;
+  if (head.size() >= 8 && looks_like_text(head)) return false;  // such as PARENT,CHILD
   return head.starts_with("PAR1") || head.starts_with("PARE") || head.starts_with("ORC");
 }
 

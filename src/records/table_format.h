@@ -5,6 +5,9 @@
 
 namespace treadle::records {
 
+/// Whether a file that begins so is text, and no TFRecord file.
+bool looks_like_text(std::string_view head);
+
 /// Whether a file that begins so, with 8 bytes or more, is surely Parquet or ORC.
 bool looks_like_table(std::string_view head);
 

@@ -2,16 +2,18 @@
 
 import json
 import os
+import shutil
 import sys
 from datetime import date
 from decimal import Decimal
+from glob import glob
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import orc
-from treadle import records
+from treadle import BadRequest, records
 
 
 @pytest.fixture
@@ -66,6 +68,28 @@ def test_convert(clicks):
     assert records.read_table("parts").equals(
         pa.table({"born": [None, None, "1970-01-02"], "id": pa.array([1, 2, 3], pa.float32())})
     )
+
+
+@pytest.mark.parametrize("scratch", ["_tmp.day=1", "_task_tmp.-ext-1", "_temporary-0a"])
+def test_a_shells_pattern_reads_no_unfinished_output(clicks, scratch):
+    files = records.list_files("clicks")
+    os.mkdir(f"clicks/{scratch}")
+    for name in (f"{scratch}/000000_0", "_metadata", "_common_metadata"):
+        shutil.copy("clicks/day=1/000001_0", f"clicks/{name}")
+    assert records.list_files(sorted(glob("clicks/*"))) == files
+    with pytest.raises(BadRequest, match=f"000000_0 is in {scratch}, which holds a job's"):
+        records.list_files(glob("clicks/*/*"))
+    assert records.list_files("clicks/*/*") == files
+    inside = [f"clicks/{scratch}/000000_0"]
+    assert records.list_files([*inside, f"clicks/{scratch}/0*"]) == inside
+    Path("_tmp.tfrecord").touch()
+    assert records.list_files(["_tmp.tfrecord", "clicks"]) == ["_tmp.tfrecord", *files]
+
+
+@pytest.mark.parametrize("header", ["PARENT,CHILD", "PAR1,B", "ORCID,NAME"])
+def test_text_that_begins_as_a_table_does_is_called_text(cli, header):
+    Path("rows").write_text(f"{header}\n1,2\n3,4\n")
+    assert "rows holds text" in cli("records", "schema", "rows", code=1).stderr
 
 
 @pytest.mark.parametrize(
