@@ -1,5 +1,5 @@
 // Streams, for python/treadle/distributed/_data/native.py.
-// Requests are JSON, in which paths are hexadecimal, as they may be any bytes.
+// Requests are JSON, in which paths and wanted features are hexadecimal, as they may be any bytes.
 #include "base/bytes.h"
 #include "base/json.h"
 #include "c_api/answer.h"
@@ -51,6 +51,12 @@ records::Schema schema_from(const Json& request) {
   return schema;
 }
 
+Strings strings_from(const Json& hexadecimals) {
+  Strings all;
+  for (const auto& hex : hexadecimals) all.push_back(from_hex(hex.get<std::string>()).value());
+  return all;
+}
+
 BatchFields fields_of(Batch batch) {
   auto* owner = new Handed(std::move(batch.own));
   return {owner,      owner->header.data(), owner->memory.begin(), std::ssize(owner->memory),
@@ -69,7 +75,9 @@ Source source_from(const Json& request, const std::vector<Block>& blocks, const 
     listed.push_back({from_hex(file.at(0).get<std::string>()).value(), file.at(1)});
   }
   auto files = std::make_shared<RecordFiles>(std::move(listed), blocks);
-  if (!request.contains("schema")) return record_source(std::move(files));
+  if (request.contains("features")) {
+    return record_source(std::move(files), strings_from(request.at("features")));
+  }
   const auto conform = [=](const Section& section, std::int64_t first, records::Array decoded,
                            const Sink& sink) {
     records::ArrowArray examples{};
@@ -104,10 +112,7 @@ extern "C" {
 /// Answers with the fields of each block of some TFRecord files, all in one list.
 int treadle_stream_record_blocks(const char* hex_paths) {
   return guarded([&] {
-    Strings paths;
-    for (const auto& hex : Json::parse(hex_paths)) {
-      paths.push_back(from_hex(hex.get<std::string>()).value());
-    }
+    const auto paths = strings_from(Json::parse(hex_paths));
     std::vector<std::int64_t> fields;
     for (const auto& [file, start, length, bytes, cursor] : record_blocks(paths)) {
       fields.insert(fields.end(), {file, start, length, bytes, cursor});

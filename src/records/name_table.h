@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "records/buffer.h"
+#include "records/name_filter.h"
 
 namespace treadle::records {
 
@@ -52,6 +53,7 @@ class NameTable {
   }
 
   [[gnu::noinline]] std::size_t look_up(std::string_view name) {
+    if (!filter_.may_have(name)) return kUnknown;
     const auto found = numbers_.find(name);
     if (found == numbers_.end()) return kUnknown;
     entries_[last_].successor = found->second;
@@ -59,6 +61,7 @@ class NameTable {
   }
 
   [[gnu::noinline]] std::size_t add(std::string_view name) {
+    filter_.add(name);
     entries_.push_back({storage_.emplace_back(name)});
     return numbers_[storage_.back()] = entries_.size() - 1;
   }
@@ -66,6 +69,7 @@ class NameTable {
   std::deque<std::string> storage_;
   std::vector<Entry> entries_;
   std::unordered_map<std::string_view, std::size_t> numbers_;
+  NameFilter filter_;
   std::size_t last_ = 0;
 };
 

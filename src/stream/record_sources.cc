@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "stream/pruning.h"
 
 namespace treadle::stream {
 namespace {
@@ -42,9 +43,14 @@ records::Array decode_examples(const records::Schema& schema, const records::Chu
 
 }  // namespace
 
-Source record_source(std::shared_ptr<RecordFiles> files) {
-  return [files = std::move(files)](const Section& section, const Sink& sink) {
-    sink(rows_of(files->read(section).chunk, files->file_of(section)));
+Source record_source(std::shared_ptr<RecordFiles> files, const Strings& features) {
+  records::NameFilter wanted;
+  for (const auto& name : features) wanted.add(name);
+  return [files = std::move(files), wanted, prunes = !features.empty()](const Section& section,
+                                                                        const Sink& sink) {
+    auto chunk = files->read(section).chunk;
+    if (prunes) prune(chunk, wanted);
+    sink(rows_of(std::move(chunk), files->file_of(section)));
   };
 }
 

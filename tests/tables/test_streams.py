@@ -392,3 +392,26 @@ def test_keys_are_not_kept_beside_rows_that_transform_has_moved(tmp_path):
         lambda batch: {"ids": batch["ids"].to_sparse(), "n": batch["n"] - batch["n"][0]},
     ):
         assert kept(harmless) == [*range(64)]
+
+
+def test_only_features_that_parse_cannot_see_are_left_out(tmp_path):
+    unused = {f"unused_{number}": ["x" * 200] * 4 for number in range(30)}
+    path = write(
+        tmp_path / "a", {"n": range(4), **unused, "ids": IDS, "text": [""] * 4}, "tfrecord"
+    )
+    stored = [len(record) for record in records.read(path)]
+
+    def sparse(record):
+        return example(record, ids=tf.io.VarLenFeature(tf.int64))["ids"]
+
+    def with_length(record):
+        return example(record)["n"], tf.strings.length(record)
+
+    stream = stream_of(distributed.stream_files(path, sparse, batch_size=4))
+    assert listed(tf.RaggedTensor.from_sparse(next(iter(stream)))) == IDS
+    assert next(stream.packed_batches()).buffer(1, np.uint8).size < sum(stored) / 10
+    ((_, lengths),) = stream_of(distributed.stream_files(path, with_length, batch_size=4))
+    assert listed(lengths) == stored
+    records.write(tmp_path / "b", [b"\x0a\x02\xff\xff"])
+    with pytest.raises(BadRequest, match=r"parse fails on the record at offset 0 of .*/b"):
+        list(stream_of(distributed.stream_files(tmp_path / "b", sparse, batch_size=4)))

@@ -17,7 +17,8 @@ from treadle.fs._files import local_path_of
 from treadle.fs._native import entry_of
 
 _MIB = 1 << 20
-_FOOTERS_KEPT = 8
+_LEAST_FOOTERS = 8
+_KEPT_FOOTER_BYTES = _MIB  # as stored; they take several times that in memory
 _FAILURES = (
     pa.ArrowException,
     OSError,
@@ -69,6 +70,7 @@ class Files:
         self._lock = threading.Lock()
         self._layouts: dict[object, Layout] = {}
         self._footers: dict[str, Any] = {}  # the one used last is last
+        self._footer_bytes = 0
 
     def describe(self, path: str) -> File | None:
         """None for a file of no bytes."""
@@ -130,10 +132,11 @@ class Files:
 
     def _keep_footer(self, path: str, footer: Any) -> None:
         with self._lock:
-            self._footers.pop(path, None)
+            if self._footers.pop(path, None) is None:
+                self._footer_bytes += footer.serialized_size
             self._footers[path] = footer
-            if len(self._footers) > _FOOTERS_KEPT:
-                del self._footers[next(iter(self._footers))]
+            while self._footer_bytes > _KEPT_FOOTER_BYTES and len(self._footers) > _LEAST_FOOTERS:
+                self._footer_bytes -= self._footers.pop(next(iter(self._footers))).serialized_size
 
     def read(
         self, file: File, number: int, columns: Sequence[int], rows: int, on_threads: bool = False

@@ -14,6 +14,10 @@ from tensorflow.python.data.util import structure
 from treadle._errors import BadRequest, Error
 from treadle.distributed._data import tensors, vectorizing
 
+# TensorFlow quotes a record in its error, and fails to raise one that is then not UTF-8.
+_FAILURES = (tf.errors.OpError, UnicodeDecodeError)
+_LONGEST_CAUSE = 500
+
 
 class Parser:
     strings = staticmethod(tensors.strings)
@@ -25,6 +29,8 @@ class Parser:
         self._parse = parse or tf.identity
         self._mapped = tf.data.Dataset.from_tensors(b"").map(self._parse)
         self._traced: Any = self._mapped._functions()[0].function if parse else None
+        #: All that `parse` reads of an Example. It is empty if that is not known.
+        self.features = vectorizing.features_of(self._traced) if parse else []
         self._specs = tf.nest.flatten(self._mapped.element_spec)
         self._are_ragged = self._find_ragged(sample) if sample else [False] * len(self._specs)
         self._one_by_one = tensors.traced(self.one_by_one, [tf.TensorSpec([None], tf.string)])
@@ -35,14 +41,14 @@ class Parser:
         """`refusal` makes the error for a row, from its cause."""
         with tf.device("CPU:0"):
             for way in list(self._fast_ways):
-                with contextlib.suppress(tf.errors.OpError):
+                with contextlib.suppress(*_FAILURES):
                     if (columns := way(offsets, values)) is not None:
                         return tf.nest.pack_sequence_as(self.element_spec, columns)
                 self._fast_ways = [each for each in self._fast_ways if each is not way]
             records = tensors.strings(offsets, values)
             try:
                 return self._one_by_one(records)
-            except tf.errors.OpError as error:
+            except _FAILURES as error:
                 raise self._explained(records, refusal, error) from None
 
     def one_by_one(self, records: Any) -> Any:
@@ -93,7 +99,7 @@ class Parser:
         shapes: list[set[Any]] = [set() for _ in are_open]
         if tf.executing_eagerly():
             for record in tensors.strings(*sample()):
-                with contextlib.suppress(tf.errors.OpError):  # it is reported in its turn
+                with contextlib.suppress(*_FAILURES):  # it is reported in its turn
                     for seen, each in zip(shapes, self._flat(record)):
                         seen.add(str(getattr(each, "shape", None)))
         # A result is one of the trace's outputs, unless it is None.
@@ -110,8 +116,8 @@ class Parser:
         for row, record in enumerate(records):
             try:
                 parsed = self._flat(record)
-            except tf.errors.OpError as own:
-                return refusal(row, _cause_in(own.message))
+            except _FAILURES as own:
+                return refusal(row, _cause_of(own))
             first = first or parsed
             for one, other, is_ragged in zip(first, parsed, self._are_ragged):
                 if isinstance(one, tf.Tensor) and not is_ragged and one.shape != other.shape:
@@ -120,7 +126,7 @@ class Parser:
                         refusal(row, cause).message,
                         "pad the value to one shape, or read it with tf.io.RaggedFeature",
                     )
-        return refusal(0, f"or on another of its batch: {_cause_in(error.message)}")
+        return refusal(0, f"or on another of its batch: {_cause_of(error)}")
 
 
 def _as_it_is(function: Any) -> Any:
@@ -146,6 +152,9 @@ def _comes_of_ragged_feature(output: Any) -> bool:
     return False
 
 
-def _cause_in(message: str) -> str:
+def _cause_of(error: Any) -> str:
     """TensorFlow puts the op's place in the program first, and the op's name last."""
-    return " ".join(message.rpartition("\n\n")[2].partition("[[{{node")[0].split()) or message
+    is_binary = isinstance(error, UnicodeDecodeError)
+    message = error.object.decode(errors="backslashreplace") if is_binary else error.message
+    cause = " ".join(message.rpartition("\n\n")[2].partition("[[{{node")[0].split()) or message
+    return "".join(each if each.isprintable() else "?" for each in cause[:_LONGEST_CAUSE])

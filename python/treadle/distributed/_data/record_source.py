@@ -45,7 +45,8 @@ class RecordSource(Source):
         return fewer
 
     def open(self, request: dict[str, Any], blocks: range, kept: Any = None) -> Reader:
-        request |= {"files": self._files}
+        features = self.parser.features if self.parser else []
+        request |= {"files": self._files, "features": [name.hex() for name in features]}
         return Reader(request, self.blocks[blocks.start : blocks.stop], self.paths, None)
 
     def records_of(self, own: Packed) -> Any:

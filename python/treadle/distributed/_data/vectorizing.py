@@ -20,7 +20,7 @@ from treadle.distributed._data import native, tensors
 # Ops whose result for a record depends on that record alone, although they count as stateful.
 _HARMLESS_OPS = {"Assert", "ReadVariableOp"}
 _TYPE_NAMES = {tf.int64: "int64", tf.float32: "float32", tf.string: "binary"}
-_KEYS_INPUT = 3  # of ParseExampleV2: the names of its dense features
+_KEYS_INPUTS = (2, 3, 4)  # of ParseExampleV2: the names of its sparse, dense and ragged features
 
 #: Takes the offsets and the bytes of some records. Gives the results of `parse`, or None.
 Way = Callable[[Any, Any], "list[Any] | None"]
@@ -34,10 +34,10 @@ def ways_for(traced: Any) -> list[Way]:
         if not is_fixed or (op._is_stateful and op.type not in _HARMLESS_OPS):
             return []
     ways: list[Way] = []
-    if op := _only_reader_of_record(traced):
+    if op := _dense_parser(traced):
         specs = [tf.TensorSpec(each.shape, each.dtype) for each in op.outputs]
         if rest := _vectorized(lambda *features: _after(traced, op, features), specs):
-            ways.append(_OwnDecoder(op, rest))
+            ways.append(_OwnDecoder(op, features_of(traced), rest))
     if whole := _vectorized(traced, [tf.TensorSpec([], tf.string)]):
         ways.append(lambda offsets, values: list(whole(tensors.strings(offsets, values))))
     return ways
@@ -63,14 +63,23 @@ def _vectorized(function: Callable[..., Any], specs: Sequence[Any]) -> Any:
         tf.get_logger().removeFilter(is_of_another_thread)
 
 
-def _only_reader_of_record(traced: Any) -> Any:
-    """The op that parses an Example's dense features, if nothing else looks at the record."""
+def features_of(traced: Any) -> list[bytes]:
+    """The names of the features that it parses, if nothing else looks at the record."""
     readers = traced.inputs[0].consumers()
-    if len(readers) != 1 or readers[0].type != "ParseExampleV2" or traced.graph._functions:
+    if len(readers) != 1 or readers[0].type != "ParseExampleV2":
+        return []
+    keys = [tf.get_static_value(readers[0].inputs[place]) for place in _KEYS_INPUTS]
+    if any(each is None for each in keys):
+        return []
+    return [name for each in keys for name in each]
+
+
+def _dense_parser(traced: Any) -> Any:
+    """The op that alone looks at the record, if all of its features are dense."""
+    if not features_of(traced) or traced.graph._functions:
         return None
-    (op,) = readers
-    is_dense = len(op.outputs) == len(op.get_attr("Tdense"))
-    return op if is_dense and tf.get_static_value(op.inputs[_KEYS_INPUT]) is not None else None
+    (op,) = traced.inputs[0].consumers()
+    return op if len(op.outputs) == len(op.get_attr("Tdense")) else None
 
 
 def _after(traced: Any, op: Any, features: Sequence[Any]) -> list[Any]:
@@ -88,11 +97,11 @@ def _after(traced: Any, op: Any, features: Sequence[Any]) -> list[Any]:
 class _OwnDecoder:
     """The core's decoder takes a quarter of the time of TensorFlow's. It knows no defaults."""
 
-    def __init__(self, op: Any, rest: Any) -> None:
+    def __init__(self, op: Any, keys: Sequence[bytes], rest: Any) -> None:
         self._rest = rest
         self._features = [(each.dtype, tuple(each.shape)) for each in op.outputs]
         counts = [math.prod(shape) for _, shape in self._features]
-        names = map(bytes.decode, tf.get_static_value(op.inputs[_KEYS_INPUT]))
+        names = map(bytes.decode, keys)
         schema = [
             (name, _TYPE_NAMES[dtype], int(count != 1))
             for name, (dtype, _), count in zip(names, self._features, counts)
