@@ -18,7 +18,7 @@ import numpy as np
 import tensorflow as tf
 import treadle
 from treadle import distributed
-from treadle.distributed._adapting import parts, quantiles
+from treadle.distributed._adapting import parts, quantiles, rounds
 from treadle.distributed._data import stream
 
 FOLDER, keras = Path(sys.argv[1]), importlib.import_module(sys.argv[2])
@@ -40,6 +40,7 @@ prices = np.sort(random.lognormal(size=ROWS)).astype("float32")
 cubes = random.normal(1000, [1, 2, 3], (ROWS, 2, 3)).astype("float32")
 lists = tf.RaggedTensor.from_row_lengths(ids, [0, 1, 3, 0] * (ROWS // 4))
 columns = {"id": ids, "word": words, "price": prices, "size": prices[::-1] ** 2}
+columns["other id"] = ids + 7
 results = {}
 
 
@@ -115,6 +116,11 @@ def make_space():
     return Space(features, crosses=[("id", "word")])
 
 
+def make_sharing_space():
+    shared = Space.feature("int64", layers.IntegerLookup(), "int")
+    return Space({"id": shared, "other id": shared}, output_mode="dict")
+
+
 class Doubling(layers.Normalization):
     def adapt(self, data):
         super().adapt(data.map(lambda x: 2 * x))
@@ -147,6 +153,7 @@ def adapt_tokens():
     case("texts", lambda: layers.TextVectorization(50, ngrams=2, output_mode="tf_idf"), texts)
     case("space", make_space, columns, batched(columns))
     case("space of rows", make_space, Dataset.from_tensor_slices(columns), batched(columns))
+    case("one layer for two features", make_sharing_space, batched(columns))
 
 
 def adapt_tables():
@@ -156,11 +163,17 @@ def adapt_tables():
     own = {"text": texts, "list": lists.to_list(), "label": ids > 0, "unwanted": [None] * ROWS}
     if IS_ALONE:
         pq.write_table(pa.table(columns | own), TABLE, row_group_size=100)
+        pq.write_table(pa.table({"id": ids}), FOLDER / "arrived.parquet", row_group_size=100)
 
     case("table", noting("table"), table(columns="text", label="label", shuffle=True), texts)
     case("table's column", layers.Normalization, table(columns="price"), prices[:, None])
     case("table's lists", layers.IntegerLookup, table(columns=["list"]), ids)
     case("table's space", make_space, table(label="label"), batched(columns))
+    # As for a newcomer, which is not held to the members' files.
+    files = [TABLE, FOLDER / "arrived.parquet"] if WHO[0] == "1" else TABLE
+    with mock.patch.object(rounds, "_require_same_data"):
+        ids_of_files = distributed.stream_table(files, columns="id", batch_size=64)
+        case("more files", layers.IntegerLookup, ids_of_files, ids)
     column = table(columns="price", label="label", transform=lambda xy: (xy[0][:, None], xy[1]))
     case("table in its own way", Doubling, column, batched(prices[:, None]))
 
@@ -185,7 +198,7 @@ def adapt_under_blows():
 def make_mistakes():
     refused("Dense, which cannot be adapted", layers.Dense(1), prices)
     refused("was made with its vocabulary", layers.StringLookup(vocabulary=["a"]), words)
-    refused("takes one input, and the data has 4", layers.Normalization(), batched(columns))
+    refused("takes one input, and the data has 5", layers.Normalization(), batched(columns))
     refused("no feature 'price'", make_space(), {"id": ids})
     refused("has no end", layers.Normalization(), batched(cubes).repeat())
     refused("cannot be made a tensor", layers.StringLookup(), ["a", None])

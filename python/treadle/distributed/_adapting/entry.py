@@ -53,7 +53,9 @@ def adapt(layer: Any, data: Any) -> None:
         )
     is_space = keras.kind_of(layer) == "FeatureSpace"
     layers: dict[Any, Any] = keras.preprocessors(layer) if is_space else {None: layer}
-    if not all(keras.kind_of(each) in _TALLIES for each in layers.values()):
+    # What a layer learns of several features depends on the version of Keras.
+    shares_a_layer = len({*map(id, layers.values())}) < len(layers)
+    if shares_a_layer or not all(keras.kind_of(each) in _TALLIES for each in layers.values()):
         return _adapt_by_itself(layer, data)
     if layers:
         _adapt_by_tallies(keras, layers, data)

@@ -58,7 +58,7 @@ def tally_together(
         try:
             results: list[State] = state.get("result") or reading.run(course)
         except BadRequest:
-            team().leave()
+            course.leave()
             raise
         finally:
             team().required_size = 0
@@ -99,23 +99,22 @@ class _Reading:
         self._results: list[State] = []
 
     def run(self, course: Course) -> list[State]:
-        while True:
-            course.after_step()  # which tells newcomers of the call, even before its first round
-            course.before_step()
-            if team().commit(NAME, self._take_round, course.joining_point)[0]:
-                return self._results
+        course.after_step()  # which tells newcomers of the call, even before its first round
+        while not course.commit(NAME, self._take_round)[0]:
+            pass
+        return self._results
 
     def _take_round(self) -> list[bool]:
         """Whether it was the last."""
         team().require_all()
-        own = json.dumps([self._order, self._done, self._problem]).encode()
-        orders, done, problems = zip(*map(json.loads, arrays.gather_bytes(NAME, own)))
+        own = json.dumps([self._order, self._parts.count, self._done, self._problem]).encode()
+        orders, counts, done, problems = zip(*map(json.loads, arrays.gather_bytes(NAME, own)))
         if problem := next(filter(None, problems), None):
             raise BadRequest(*problem)
         # A worker that has the rows in another order, or has found more files, reads nothing.
         furthest = max(range(len(done)), key=lambda rank: len(done[rank]))
         readers = [rank for rank, order in enumerate(orders) if order == orders[furthest]]
-        left = sorted({*range(self._parts.count)}.difference(*(done[rank] for rank in readers)))
+        left = sorted({*range(counts[furthest])}.difference(*(done[rank] for rank in readers)))
         if not left:
             self._results = self._add_up([rank for rank in readers if done[rank]])
         elif self._parts.shard is not None:

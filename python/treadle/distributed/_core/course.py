@@ -91,9 +91,16 @@ class Course:
 
     def begin(self) -> None:
         """From here on, the others can do without this worker."""
+        if not self._number:
+            return
         if team().has_state:
             team().enter()
         backups().restart_clock()
+
+    def leave(self) -> None:
+        """Undoes `begin`, but not that of a call which this one is made inside."""
+        if self._number:
+            team().leave()
 
     def join(self) -> State:
         """For a newcomer: waits to be let in, and returns the others' state or their result."""
@@ -142,6 +149,18 @@ class Course:
         if self._notes_pace.is_due() or group().rank > 0:
             self._leave_notes()
 
+    def commit(
+        self, name: str, prepare: Callable[[], Any], capture: Callable[[], State] | None = None
+    ) -> Any:
+        """`Team.commit` as a step. `capture` is for newcomers, if they need more than a backup."""
+        if not self._number:  # the outer call makes the backups, and its newcomers cannot join here
+            return team().commit(name, prepare)
+        self.before_step()
+        point = self.joining_point._replace(capture=capture) if capture else self.joining_point
+        sums = team().commit(name, prepare, point)
+        self.after_step()
+        return sums
+
     def back_up_now(self) -> None:
         self._leave_notes()
         self._back_up("state")
@@ -164,7 +183,7 @@ class Course:
         backups().wait()
         name = f"the end of {self._name}"
         team().finish(name, lambda: self._with_own(capture()), self._leave_notes, action)
-        team().leave()
+        self.leave()
         self.record_ending(capture, last_weights or "")
 
     def record_ending(self, capture: Callable[[], State], last_weights: str = "") -> None:

@@ -99,12 +99,7 @@ class GroupScoring:
                 told[:] = arrays.gather_bytes(NAME, own), group().rank
                 return ()
 
-            if course.keeps_backups:
-                course.before_step()
-                team().commit(NAME, prepare, course.joining_point._replace(capture=capture))
-                course.after_step()
-            else:  # inside another call, whose newcomers cannot join here
-                team().commit(NAME, prepare)
+            course.commit(NAME, prepare, capture)
             pairs = map(json.loads, told[0])
             return [(dict(held), dict(finished)) for held, finished in pairs], told[1]
 
