@@ -61,7 +61,7 @@ class ScorerJob:
     def __init__(self, cli, blows, to=None, variables=None, resumes=None, **job):
         self.cli, self.to = cli, to or str(cli.shared / "scores")
         if not resumes:
-            self.add_file("first", range(ROWS))
+            self.add_file("first", np.arange(ROWS, dtype="int32"))  # later files have wider keys
         arguments = cli.arguments(
             [NEWEST, str(PROGRAMS / "scorer.py"), self.to],
             vars={"BLOWS": json.dumps(blows), **NO_METADATA, **(variables or {})},
@@ -91,6 +91,8 @@ class ScorerJob:
         files = fs.filesystem(self.to)
         names = sorted(os.path.basename(each) for each in files.ls(self.to, detail=False))
         assert names == ["_SUCCESS", *(f"part-{part:06}.parquet" for part in range(PARTS))]
+        schemas = (pq.read_schema(f"{self.to}/{name}", filesystem=files) for name in names[1:])
+        assert {each.field("key").type for each in schemas} == {pa.int32()}
         scores = pq.read_table(self.to, filesystem=files)
         assert scores["key"].to_pylist() == [*range(ROWS)]
         np.testing.assert_allclose(scores["prediction"], slope * np.arange(ROWS), 1e-5)
@@ -119,14 +121,15 @@ def test_the_chief_dies_as_it_writes_and_returns_with_other_weights(cli, variabl
 
 
 def test_a_resumed_job_scores_only_what_is_left(cli):
-    tasks = {"worker": 1}
-    first = ScorerJob(cli, {"part 20": ["any"]}, tasks=tasks, max_restarts=0)
+    """Without `to`, it gives no result that it has kept for other rows or another order."""
+    job = {"tasks": {"worker": 1}, "variables": {"PREDICTS_ALL": "1"}}
+    first = ScorerJob(cli, {"part 20": ["any"]}, max_restarts=0, **job)
     cli.finish(first.id, code=1)
     done = {str(int(path.stem[5:])) for path in (cli.shared / "scores").glob("part-*")}
     assert len(done) > 10
     first.add_file("arrived", [ROWS])
     (cli.shared / "scored").unlink()
-    second = ScorerJob(cli, {}, resumes=first.id, tasks=tasks)
+    second = ScorerJob(cli, {}, resumes=first.id, max_restarts=0, **job)
     assert second.finish(slope=2) == [0]
     assert {part for *_, part in second.scored()} == {*map(str, range(PARTS))} - done
 

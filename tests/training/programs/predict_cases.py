@@ -151,6 +151,8 @@ def mistakes():
         distributed.predict(dense(), distributed.shard(batches()))
     with refused("batch_size is 4 on worker:0, but 5 on worker:1"):
         distributed.predict(dense(), X, batch_size=4 + RANK)
+    with refused("the order of its rows"):
+        distributed.predict(dense(), np.roll(X, RANK, axis=0))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import json
 import os
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 import tensorflow as tf
 from cases import RANK, TASK, case, keras, layers, main, refused
 from treadle import distributed, records
+from treadle.distributed._core.team import Team
 from treadle.distributed._data import stream
 from treadle.distributed._scoring import rounds
 
@@ -82,6 +84,21 @@ def each_row_has_the_chiefs_score_and_its_kept_columns():
 
 
 @case
+def a_folder_tells_one_model_from_another():
+    def facts(name, outputs, **options):
+        score(network(seed=1, outputs=outputs, **options), name)
+        return json.loads((SHARED / name / "_SUCCESS").read_text().splitlines()[1])["facts"]
+
+    first = facts("first", lambda y: y * 2)
+    assert facts("again", lambda y: y * 2) == first
+    assert facts("other-op", lambda y: y + 2) != first
+    if TASK:  # nothing resumes a program outside a cluster
+        assert facts("other-constant", lambda y: y * 3) != first
+    eager = [facts(f"eager-{n}", lambda y, n=n: y * n, run_eagerly=True) for n in (2, 3)]
+    assert eager[0] != eager[1]
+
+
+@case
 def outputs_are_named_after_their_layers():
     def outputs(y):
         return [layers.Activation("tanh", name="click")(y), layers.Dense(2)(y)]
@@ -141,9 +158,12 @@ def records_that_are_no_table():
 
 
 @case
-def a_callback_may_score():
+def a_callback_may_score_and_adapt():
     def end_epoch(epoch, logs):
-        means.append(np.mean(score(model, f"epoch-{epoch}")["prediction"]))
+        with mock.patch.object(Team, "leave") as leave:
+            means.append(np.mean(score(model, f"epoch-{epoch}")["prediction"]))
+            distributed.adapt(layers.Normalization(None), X)
+        leave.assert_not_called()  # or fit would make no backup when it is told to stop
 
     model, means = network(optimizer="sgd", loss="mse"), []
     callback = keras.callbacks.LambdaCallback(on_epoch_end=end_epoch)

@@ -46,8 +46,20 @@ slope = float(os.environ.get("SLOPE", 2)) + 5 * ("DRIFTS" in os.environ) * int(
     os.environ["TREADLE_ATTEMPT"]
 )
 start = keras.Input([1], name="x")
-model = keras.Model({"x": start}, keras.layers.Dense(1, use_bias=False)(start))
-model.set_weights([np.array([[slope]])])
+end = keras.layers.Dense(1, use_bias=False)(start)
+for _ in range(2):  # they undo each other, unless their weights are mixed up
+    end = keras.layers.Dense(1, trainable=False)(end)
+model = keras.Model({"x": start}, end)
+model.set_weights([*map(np.array, ([[slope]], [[4.0]], [1.0], [[0.25]], [-0.25]))])
+
+if "PREDICTS_ALL" in os.environ:
+    table = distributed.stream_table(SHARED / "table", columns=["x"], batch_size=1000)
+    (batch,) = table
+    values = batch["x"].numpy()[:, None]
+    turned = np.roll(X, len(values))
+    generator = (({"x": each},) for each in [values])
+    for data, x in ((table, values), (generator, values), ({"x": turned}, turned)):
+        np.testing.assert_allclose(distributed.predict(model, data, verbose=0), slope * x)
 
 if "PREDICTS" in os.environ:
     shuffled = tf.data.Dataset.from_tensor_slices({"x": X}).shuffle(8, seed=1).batch(3)

@@ -30,7 +30,9 @@ class Arrays:
         facts = description.of_variables("array", self.columns)
         facts["a digest of the arrays' rows"] = f"{self.hashes.sum():016x}"
         agreement.require_same(name, topic, facts, agreement.SAME_DATA)
-        (orders,) = agreement.gather_numbers(name, zlib.crc32(self.hashes))
+        #: A digest of the order in which this worker was given the rows.
+        self.own_order = zlib.crc32(self.hashes)
+        (orders,) = agreement.gather_numbers(name, self.own_order)
         if (orders != orders[0]).any():
             self.follow(arrays.exchange_one(Call(Operation.BROADCAST, name), self.hashes))
 

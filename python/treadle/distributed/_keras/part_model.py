@@ -13,7 +13,7 @@ from treadle._errors import BadRequest
 from treadle._tables.arrow import pa
 from treadle.distributed._core import alone
 from treadle.distributed._data.stream import length_of
-from treadle.distributed._dividing import rows
+from treadle.distributed._dividing import plans, rows
 from treadle.distributed._keras import description, weights
 from treadle.distributed._keras.hooks import Keras
 from treadle.distributed._keras.score_columns import ScoreColumns
@@ -33,11 +33,17 @@ class PartModel:
         self._model = model
         self._is_eager = runs_eagerly(model)
         self._step: Any = model.predict_step
-        #: All that the step may use.
+        #: All that the step may use, in the same order in every process.
         self.variables: list[Any] = []
+        #: The kinds of the traced step's ops.
+        self.ops: list[str] = []
         with alone.in_step(is_divided=False):
             shapes = None if self._is_eager else self._trace(first_batch)
             outputs = self._try(first_batch)
+        #: An eager step has no ops to be known by, so it is known by these.
+        self.eager_outputs = [
+            each for each in rows.tensors_of(outputs) if self._is_eager and each is not None
+        ]
         kept = stream.kept_schema(keep) if keep else pa.schema([])
         names = keras.output_names(model)
         self.columns = ScoreColumns(outputs, outputs if shapes is None else shapes, names, kept)
@@ -81,10 +87,13 @@ class PartModel:
         self._step = tf.function(step, autograph=False, reduce_retracing=True)
         specs = rows.with_columns(batch, map(_spec_for_any_rows, rows.columns_of(batch)))
         traced = self._step.get_concrete_function(specs)
-        self.variables = list(traced.variables)
+        by_handle = plans.variables_of(traced)  # in the order of their addresses
+        handles = map(id, traced.captured_inputs)
+        self.variables = [by_handle[each] for each in handles if each in by_handle]
         graph = traced.graph.as_graph_def()
         nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
-        if any(node.op in _CHANGING_A_TABLE for node in nodes):
+        self.ops = sorted(node.op for node in nodes)
+        if _CHANGING_A_TABLE.intersection(self.ops):
             raise _carries_state("a lookup table")
         return traced.structured_outputs
 

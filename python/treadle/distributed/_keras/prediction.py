@@ -16,6 +16,7 @@ from treadle.distributed._core.sharing import share
 from treadle.distributed._core.team import team
 from treadle.distributed._data.datasets import is_sharded
 from treadle.distributed._keras import callbacks, inputs, weights
+from treadle.distributed._keras.array_feed import ArrayFeed
 from treadle.distributed._keras.call_identity import identity_of
 from treadle.distributed._keras.dataset_feeds import DatasetFeed
 from treadle.distributed._keras.hooks import Keras
@@ -24,6 +25,7 @@ from treadle.distributed._keras.runs import Run
 from treadle.distributed._keras.step import Traces
 
 PREDICT = "distributed.predict"
+_SAME_ORDER = "seed what shuffles the rows (keras.utils.set_random_seed), or leave them unshuffled"
 
 
 class Prediction(Run):
@@ -38,13 +40,17 @@ class Prediction(Run):
         with self._keras.predicting_by(self._model, data, self._run_steps, self._change_step):
             yield
 
-    def build(self) -> None:
-        """Makes the model the chief's, without a step."""
+    def build(self) -> list[int]:
+        """Makes the model the chief's, without a step. Returns digests of the step's constants."""
         self._build()
+        return [digest for _, digest in self._step.constants()] if self._step else []
 
     def has_changed_the_model(self) -> bool:
         """As a stateful RNN does, or a layer that draws numbers."""
         return self._is_built and self._state() != self._first_state
+
+    def digest_of_adapted(self) -> int:
+        return self._adapted.digest
 
     def _state(self) -> str:
         draws = Traces.of(self._keras, self._model, self.kind).draws
@@ -97,16 +103,22 @@ def predict(
     facts["steps_per_execution"] = int(model.steps_per_execution or 1)
     require_same_call(keras, model, facts)
     feeds = inputs.feeds_of_predict(keras, model, arguments)
+    feed = feeds[inputs.DATA]
+    if isinstance(feed, ArrayFeed):  # a result for another order would not fit this worker's rows
+        order = feed.facts["order"] = f"{feed.arrays.own_order:08x}"
+        agreement.require_same(PREDICT, "", {"the order of its rows": order}, _SAME_ORDER)
     own = identity_of("predict", keras, model, facts, feeds)
     course = Course(PREDICT, own)
     inputs.hand_to_keras(feeds, course.identity.setup, arguments)
     arguments = {key: value for key, value in arguments.items() if key in defaults}
-    if course.state and team().has_state:
-        first_weights = share(PREDICT, 0, lambda: own.first_weights)
-        if course.state["changes_model"] or first_weights != course.identity.first_weights:
-            course.begin_anew(first_weights)
-    feed = feeds[inputs.DATA]
     run = Prediction(keras, model, feed, callbacks.given_in(keras, arguments))
+    if course.state and team().has_state:
+        now = share(PREDICT, 0, lambda: (own.first_weights, own.files, run.digest_of_adapted()))
+        then = course.identity.first_weights, course.identity.files, course.state["adapted"]
+        # A dataset's identity tells neither what it reads nor in which order.
+        if course.state["changes_model"] or isinstance(feed, DatasetFeed) or now != then:
+            course.begin_anew(now[0])
+            course.identity.files = now[1]
     if course.state:
         result = _unpacked(course.state["result"])
         if isinstance(feed, DatasetFeed):  # its shuffles must have drawn as they would have
@@ -124,6 +136,7 @@ def predict(
             "result": _packed(result),
             "position": dataclasses.asdict(run.position),
             "changes_model": run.has_changed_the_model(),
+            "adapted": run.digest_of_adapted(),
         }
     )
     return result

@@ -45,6 +45,7 @@ class Scoring:
         self._stream = _stream_in(keras, model, arguments, keywords).for_model(model)
         self._folder = ScoreFolder(to)
         self._keep = list(dict.fromkeys(keep))
+        self._constants: list[int] = []  # digests of the step's, once the group has built it
         if self._keep:
             self._stream.kept_schema(self._keep)
 
@@ -98,12 +99,14 @@ class Scoring:
         course.identity.files = state["files"]  # which the notes leave out
         if "result" in state:
             return int(state["result"])
+        own_files = self._stream.files()
         self._stream.keep_only(state["files"])
         for variable, value in zip(scoring.variables, state["variables"]):
             variable.assign(value)
         changes: list[bool] = []
         Adapted(self._keras, self._model, lambda: changes.append(True)).restore(state["adapted"])
-        scoring = self._part_model(batch) if changes else scoring
+        if changes or self._stream.files() != own_files:  # another file may have wider columns
+            scoring = self._part_model(self._first_batch())
         return together.score(self._source(scoring))
 
     def _first_batch(self) -> Any:
@@ -116,7 +119,7 @@ class Scoring:
     def _chiefs_part_model(self, batch: Any) -> PartModel:
         """Makes the model the chief's, and finds any difference that cannot be mended so."""
         if not runs_eagerly(self._model):
-            Prediction(self._keras, self._model, _OneBatch(batch), []).build()
+            self._constants = Prediction(self._keras, self._model, _OneBatch(batch), []).build()
             return self._part_model(batch)
         Adapted(self._keras, self._model, lambda: None).take_chiefs(PREDICT)
         scoring = self._part_model(batch)
@@ -141,12 +144,14 @@ class Scoring:
     def _marker(self, scoring: PartModel, batch: Any) -> Marker:
         keras, model, stream = self._keras, self._model, self._stream
         seeds = keras.seed_states(model)  # an unseeded layer has others in each process
+        adapted = Adapted(keras, model, lambda: None).digest
+        first = [*rows.tensors_of(rows.columns_of(batch)), *scoring.eager_outputs]
         told = {
-            "model": [facts_of_model(keras, model), Adapted(keras, model, lambda: None).digest],
+            "model": [facts_of_model(keras, model), adapted, scoring.ops, self._constants],
             "weights": weights.digest_of(weights.distinct(scoring.variables, seeds)),
             "data": [stream.facts(), [*map(os.path.basename, stream.files())], stream.parts()],
             "columns": [(each.name, str(each.type)) for each in scoring.columns.schema],
-            FIRST_BATCH: int(rows.fingerprint(rows.tensors_of(rows.columns_of(batch)))),
+            FIRST_BATCH: int(rows.fingerprint(first)),
         }
         return Marker(backup_id(), {key: encoding.digest(each) for key, each in told.items()})
 
