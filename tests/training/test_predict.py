@@ -212,6 +212,9 @@ def test_a_folder_is_taken_only_by_the_job_that_began_it(tmp_path):
         with pytest.raises(BadRequest, match=words):
             folder.claim(other)
     assert sorted(os.listdir(tmp_path)) == ["_SUCCESS", "part-000000.parquet"]
+    folder.note_filled()
+    with pytest.raises(BadRequest, match="already has data"):
+        ScoreFolder(f"file://{tmp_path}").claim(marker(weights="2"))
     (tmp_path / "_SUCCESS").write_text("")  # as Spark leaves it
     with pytest.raises(BadRequest, match="already has data"):
         folder.claim(marker())

@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Sequence
 
 from treadle._errors import BadRequest
-from treadle._task.agent import agent
 from treadle.distributed._adapting.parts import Description, Parts
 from treadle.distributed._adapting.tally import Tally
 from treadle.distributed._core import agreement, arrays
@@ -69,11 +68,8 @@ def tally_together(
 def _require_same_call(parts: Parts, settings: dict[str, str]) -> None:
     is_sharded = parts.shard is not None
     agreement.require_same(NAME, "", settings | {"whether its data is sharded": str(is_sharded)})
-    if is_sharded and agent.job_settings().get("is_elastic"):
-        raise BadRequest(
-            "the job has min_instances, but shard and shard_files need a fixed number of workers",
-            "use distributed.stream_table, or give every worker the whole dataset",
-        )
+    if is_sharded:
+        agreement.require_fixed_size()
 
 
 def _require_same_data(parts: Parts, described: Description) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from treadle._errors import BadRequest
+from treadle._task.agent import agent
 from treadle.distributed._core import arrays
 from treadle.distributed._core.joining import group
 from treadle.distributed._core.native import Call, Operation
@@ -65,6 +66,15 @@ def require_none(name: str, problem: str, hint: str) -> None:
     for worker, told in zip(group().names, arrays.gather_bytes(name, problem.encode())):
         if told:
             raise BadRequest(f"on {worker}, {told.decode()}", hint)
+
+
+def require_fixed_size() -> None:
+    """For a call that is given shards."""
+    if agent.job_settings().get("is_elastic"):
+        raise BadRequest(
+            "the job has min_instances, but shard and shard_files need a fixed number of workers",
+            "use distributed.stream_table or stream_files, or give every worker the whole dataset",
+        )
 
 
 class Labelled:

@@ -9,7 +9,6 @@ from typing import Any
 import tensorflow as tf
 
 from treadle._errors import BadRequest
-from treadle._task.agent import agent
 from treadle.distributed._core import agreement
 from treadle.distributed._core.discovery import current_task
 from treadle.distributed._core.team import team
@@ -92,12 +91,8 @@ def _feed_for(keras: Keras, model: Any, name: str, given: Sequence[Any], steps: 
         files = {"the stream's list of files": [*map(os.path.basename, stream.paths)]}
         agreement.require_same(name, "", files, agreement.SAME_DATA)
         return StreamFeed(name, stream.for_model(model), name == FIT)
-    if sharded and agent.job_settings().get("is_elastic"):
-        raise BadRequest(
-            "the job has min_instances, but shard and shard_files need a fixed number of workers",
-            "use distributed.stream_table or stream_files, or give every worker the whole dataset",
-        )
     if sharded:
+        agreement.require_fixed_size()
         team().required_size = current_task().num_workers
     feed = ShardFeed(name, data) if sharded else WholeFeed(name, data)
     is_endless = steps is not None and sources.length_of(data) is None

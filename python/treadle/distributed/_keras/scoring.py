@@ -56,7 +56,7 @@ class Scoring:
         count = rounds.score_alone(
             self._folder, self._marker(scoring, batch), self._source(scoring)
         )
-        self._folder.note_filled(backup_id())
+        self._folder.note_filled()
         return count
 
     def run_in_group(self) -> int:
@@ -70,7 +70,7 @@ class Scoring:
                 count = self._score(course)
             if course.keeps_backups:
                 course.finish(lambda: {"result": count, "files": course.identity.files}, None)
-        self._folder.note_filled(backup_id())
+        self._folder.note_filled()
         return int(count)
 
     def _find_course(self) -> Course:

@@ -26,8 +26,9 @@ _ANOTHER = "remove that folder, or name another with to="
 #: It may differ by chance, so it is held only against scores that are unfinished.
 FIRST_BATCH = "first batch"
 
-# The folders that this program has filled, so that a second call does not take one for its own.
-_filled: set[tuple[str, str]] = set()
+# The ids of the markers of the folders that this program has filled, so that a second call does
+# not take one for its own, however it spells the path.
+_filled: set[str] = set()
 
 
 @dataclasses.dataclass
@@ -108,12 +109,13 @@ class ScoreFolder:
             self._remove_parts()
             self._remove(_STARTED)
 
-    def note_filled(self, job: str) -> None:
-        _filled.add((job, self.url))
+    def note_filled(self) -> None:
+        if found := self._read(_SUCCESS):
+            _filled.add(found.id)
 
     def _require_own(self, names: list[str], found: Marker | None, job: str) -> Marker:
         others = [name for name in names if not _PART.fullmatch(name) and name[0] != "_"]
-        if found and not others and job and found.job == job and (job, self.url) not in _filled:
+        if found and not others and job and found.job == job and found.id not in _filled:
             return found
         if found and found.rows is None and found.job != job and found.job:
             raise BadRequest(
