@@ -83,6 +83,17 @@ def s3_folder():
     return f"s3://{os.environ['TREADLE_TEST_BUCKET']}/{uuid.uuid4().hex}"
 
 
+@pytest.fixture(
+    params=["local", *(pytest.param(kind, marks=pytest.mark.cluster) for kind in ("hdfs", "s3"))]
+)
+def folder(request, tmp_path):
+    """One that does not exist yet, on each file system."""
+    if request.param == "hdfs":
+        request.getfixturevalue("yarn")
+        return f"hdfs:///tmp/files-{uuid.uuid4().hex}"
+    return request.getfixturevalue("s3_folder") if request.param == "s3" else str(tmp_path / "new")
+
+
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
     """The command line, in an empty folder with an empty home. Its jobs end with the test."""

@@ -100,13 +100,10 @@ std::string Reader::read_line() {
 }
 
 void Reader::fill(std::span<char> place) {
-  auto filled = unread_.copy(place.data(), place.size());
+  const auto filled = unread_.copy(place.data(), place.size());
   unread_.erase(0, filled);
-  while (filled < place.size()) {
-    const auto count = file_->read(place.data() + filled, place.size() - filled);
-    if (count == 0) throw damaged("it is cut short");
-    filled += count;
-  }
+  const auto rest = place.subspan(filled);
+  if (file_->read_fully(rest.data(), rest.size()) < rest.size()) throw damaged("it is cut short");
 }
 
 void Reader::read_part(std::span<char> part) {

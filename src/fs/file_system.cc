@@ -64,6 +64,14 @@ std::shared_ptr<FileSystem> open_once(const std::string& url, Opener open) {
 
 }  // namespace
 
+std::size_t FileReader::read_fully(char* buffer, std::size_t size) {
+  std::size_t got = 0;
+  for (std::size_t more = 1; more > 0 && got < size; got += more) {
+    more = read(buffer + got, size - got);
+  }
+  return got;
+}
+
 Error replaced_while_read(const std::string& path) {
   return failure(format("{} was replaced or removed while it was being read", path),
                  "open it again");

@@ -29,6 +29,8 @@ class FileReader {
   virtual ~FileReader() = default;
   /// Returns 0 at the end.
   virtual std::size_t read(char* buffer, std::size_t size) = 0;
+  /// Gives fewer bytes only at the end.
+  std::size_t read_fully(char* buffer, std::size_t size);
   /// Moves on, if that is cheaper than reading. It may go past the end.
   virtual bool jump(std::int64_t /*bytes*/) { return false; }
   /// That of the file that it reads, if it knows. See FileEntry.

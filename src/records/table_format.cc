@@ -15,13 +15,7 @@ std::string bytes_at(FileSystem& files, const std::string& path, std::int64_t of
                      std::int64_t length) {
   const auto reader = files.open(path, offset, length);
   std::string bytes(length, '\0');
-  std::size_t filled = 0;
-  while (reader && filled < bytes.size()) {
-    const auto count = reader->read(bytes.data() + filled, bytes.size() - filled);
-    if (count == 0) break;
-    filled += count;
-  }
-  return bytes.substr(0, filled);
+  return bytes.substr(0, reader ? reader->read_fully(bytes.data(), bytes.size()) : 0);
 }
 
 }  // namespace

@@ -30,14 +30,6 @@ std::unique_ptr<FileReader> open_file(const std::string& path, std::int64_t offs
   return file;
 }
 
-std::size_t read_fully(FileReader& file, char* buffer, std::size_t size) {
-  std::size_t got = 0;
-  for (std::size_t more = 1; more > 0 && got < size; got += more) {
-    more = file.read(buffer + got, size - got);
-  }
-  return got;
-}
-
 /// Gives a file in steps that depend on nothing but its bytes. So the count at which a record
 /// comes is the same for every reader, and tells which section of a compressed file it is in.
 class CountingReader final : public FileReader {
@@ -46,7 +38,7 @@ class CountingReader final : public FileReader {
       : file_(std::move(file)), count_(count) {}
 
   std::size_t read(char* buffer, std::size_t size) override {
-    const auto got = read_fully(*file_, buffer, std::min<std::size_t>(size, 16 * kKiB));
+    const auto got = file_->read_fully(buffer, std::min<std::size_t>(size, 16 * kKiB));
     count_ += static_cast<std::int64_t>(got);
     return got;
   }
@@ -89,7 +81,7 @@ class FileBytes {
     if (held < std::min(offset + count, size_)) {
       const auto more = std::min(offset + count + 32 * kKiB, size_) - held;
       const auto file = open_file(path_, held, more);
-      bytes_.set_size(bytes_.size() + read_fully(*file, bytes_.room(more), more));
+      bytes_.set_size(bytes_.size() + file->read_fully(bytes_.room(more), more));
     }
     return bytes_.view().substr(std::min<std::size_t>(offset - start_, bytes_.size()), count);
   }

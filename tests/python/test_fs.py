@@ -17,16 +17,6 @@ from treadle import BadRequest, fs
 DATA = os.urandom(3 << 20)
 
 
-@pytest.fixture(
-    params=["local", *(pytest.param(kind, marks=pytest.mark.cluster) for kind in ("hdfs", "s3"))]
-)
-def folder(request, tmp_path):
-    if request.param == "hdfs":
-        request.getfixturevalue("yarn")
-        return f"hdfs:///tmp/files-{uuid.uuid4().hex}"
-    return request.getfixturevalue("s3_folder") if request.param == "s3" else str(tmp_path / "new")
-
-
 def write(url, data, mode="wb"):
     with fs.open(url, mode) as file:
         file.write(data)

@@ -50,16 +50,6 @@ def read(patterns, columns=None, rows=1000):
     return whole
 
 
-@pytest.fixture(
-    params=["local", *(pytest.param(kind, marks=pytest.mark.cluster) for kind in ("hdfs", "s3"))]
-)
-def folder(request):
-    if request.param == "hdfs":
-        request.getfixturevalue("yarn")
-        return f"hdfs:///tmp/tables-{uuid.uuid4().hex}"
-    return request.getfixturevalue("s3_folder") if request.param == "s3" else "clicks"
-
-
 def test_a_hive_table_with_its_litter(folder):
     write(f"{folder}/day=1/_src=a%2Fb%3D%25 é+/000000_0", {"id": [1, 2, 3]}, row_group_size=2)
     write(f"{folder}/day=2/_src={NULL}/000000_0", {"ID": pa.array([4], pa.int32())}, orc)

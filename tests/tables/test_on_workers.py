@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import uuid
 
 import pyarrow as pa
 import pyarrow.orc
@@ -39,16 +38,6 @@ results["centred"] = sums_of("orc", transform=centred)
 print("results", json.dumps({"blocks": own_blocks, **results}))
 """
 ROWS = 1202  # which leaves one worker without a row of the last batch
-
-
-@pytest.fixture(
-    params=["disk", *(pytest.param(x, marks=pytest.mark.cluster) for x in ("hdfs", "s3"))]
-)
-def folder(request, cli):
-    if request.param == "hdfs":
-        request.getfixturevalue("yarn")
-        return f"hdfs:///tmp/{uuid.uuid4().hex}"
-    return request.getfixturevalue("s3_folder") if request.param == "s3" else str(cli.shared)
 
 
 def results_of(cli, folder, workers):

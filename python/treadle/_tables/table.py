@@ -65,7 +65,9 @@ class Table:
 
     def columns_named(self, asked: Sequence[str] | None) -> list[str]:
         """The schema's spelling of each name. None stands for all columns."""
-        return list(self.schema.names if asked is None else map(self.column_named, asked))
+        return (
+            self.schema.names if asked is None else [*dict.fromkeys(map(self.column_named, asked))]
+        )
 
     def schema_of(self, columns: Sequence[str]) -> Any:
         """That of `read`'s batches. It raises if the files disagree on one of the columns."""
