@@ -54,6 +54,8 @@ void prune(records::Chunk& chunk, const records::NameFilter& wanted) {
     } else {
       pruned.append(record);
     }
+    // If the first record loses nothing, the others are hardly worth a look.
+    if (&end == &chunk.offsets[1] && pruned.size() == record.size()) return;
     begin = std::exchange(end, static_cast<std::int64_t>(pruned.size()));
   }
   chunk.bytes = std::move(pruned);

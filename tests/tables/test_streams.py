@@ -309,6 +309,7 @@ PAIRS = [["a", ""], ["b", "c"], ["", "d"], ["e", "f"]]
 # The numbers are those of the fast ways that remain: the core's decoder, and TensorFlow's.
 PARSES = {
     "arithmetic": (lambda record: example(record)["n"] * 2, [0, 2, 4, 6], 2),
+    "as it is": (lambda record: example(record)["text"], ["a", "b c", "", "d"], 2),
     "a table": (looked_up, [-1, -1, -1, 7], 0),
     "a variable": (lambda record: example(record)["n"] + held()[1], [5, 6, 7, 8], 2),
     "no converter": (lambda r: tf.strings.upper(example(r)["text"]), ["A", "B C", "", "D"], 0),
@@ -412,6 +413,17 @@ def test_only_features_that_parse_cannot_see_are_left_out(tmp_path):
     assert next(stream.packed_batches()).buffer(1, np.uint8).size < sum(stored) / 10
     ((_, lengths),) = stream_of(distributed.stream_files(path, with_length, batch_size=4))
     assert listed(lengths) == stored
-    records.write(tmp_path / "b", [b"\x0a\x02\xff\xff"])
-    with pytest.raises(BadRequest, match=r"parse fails on the record at offset 0 of .*/b"):
+    records.write(tmp_path / "b", [next(iter(records.read(path))), b"\x0a\x02\xff\xff"])
+    with pytest.raises(BadRequest, match=rf"the record at offset {stored[0] + 16} of .*/b"):
         list(stream_of(distributed.stream_files(tmp_path / "b", sparse, batch_size=4)))
+
+
+def test_an_assertion_of_parse_holds_for_a_feature_that_it_returns_as_it_is(tmp_path):
+    def parse(record):
+        number = example(record)["n"]
+        tf.debugging.Assert(number < 2, ["too large"])
+        return number
+
+    path = write(tmp_path / "a", {"n": range(4), "text": [""] * 4}, "tfrecord")
+    with pytest.raises(BadRequest, match="too large"):
+        list(stream_of(distributed.stream_files(path, parse, batch_size=4)))

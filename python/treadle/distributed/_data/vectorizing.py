@@ -5,6 +5,7 @@ With only fixed shapes no row is padded, so the values are the same.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import math
@@ -35,8 +36,7 @@ def ways_for(traced: Any) -> list[Way]:
             return []
     ways: list[Way] = []
     if op := _dense_parser(traced):
-        specs = [tf.TensorSpec(each.shape, each.dtype) for each in op.outputs]
-        if rest := _vectorized(lambda *features: _after(traced, op, features), specs):
+        if rest := _rest_after(traced, op):
             ways.append(_OwnDecoder(op, features_of(traced), rest))
     if whole := _vectorized(traced, [tf.TensorSpec([], tf.string)]):
         ways.append(lambda offsets, values: list(whole(tensors.strings(offsets, values))))
@@ -82,6 +82,22 @@ def _dense_parser(traced: Any) -> Any:
     return op if len(op.outputs) == len(op.get_attr("Tdense")) else None
 
 
+def _rest_after(traced: Any, op: Any) -> Callable[[list[Any]], Any] | None:
+    """What makes the function's results of that op's, for all rows. Most only pick among them."""
+    origins = [*map(_origin_of, traced.outputs)]
+    if all(each.op is op for each in origins):
+        return lambda features: [features[each.value_index] for each in origins]
+    specs = [tf.TensorSpec(each.shape, each.dtype) for each in op.outputs]
+    rest = _vectorized(lambda *features: _after(traced, op, features), specs)
+    # An ordinary call would check each column's type, which takes as long as the decoding.
+    return rest and functools.partial(rest._call_flat, captured_inputs=rest.captured_inputs)
+
+
+def _origin_of(tensor: Any) -> Any:
+    is_copy = tensor.op.type == "Identity" and not tensor.op.control_inputs
+    return _origin_of(tensor.op.inputs[0]) if is_copy else tensor
+
+
 def _after(traced: Any, op: Any, features: Sequence[Any]) -> list[Any]:
     """The traced function's results, with these in the place of that op's."""
     replaced = zip([*op.outputs, *traced.inputs[1:]], [*features, *traced.captured_inputs])
@@ -124,4 +140,4 @@ class _OwnDecoder:
             else own.buffer(end - 1, dtype.as_numpy_dtype).reshape(own.rows, *shape)
             for (dtype, shape), end in zip(self._features, self._ends)
         ]
-        return list(self._rest(*tensors.of_arrays(columns)))
+        return list(self._rest(tensors.of_arrays(columns)))
