@@ -35,9 +35,8 @@ def ways_for(traced: Any) -> list[Way]:
         if not is_fixed or (op._is_stateful and op.type not in _HARMLESS_OPS):
             return []
     ways: list[Way] = []
-    if op := _dense_parser(traced):
-        if rest := _rest_after(traced, op):
-            ways.append(_OwnDecoder(op, features_of(traced), rest))
+    if (op := _dense_parser(traced)) and (rest := _rest_after(traced, op)):
+        ways.append(_OwnDecoder(op, features_of(traced), rest))
     if whole := _vectorized(traced, [tf.TensorSpec([], tf.string)]):
         ways.append(lambda offsets, values: list(whole(tensors.strings(offsets, values))))
     return ways
