@@ -242,6 +242,27 @@ def test_early_dates_are_those_that_were_written():
         read("hive")
 
 
+class Amount(pa.ExtensionType):
+    """Like most such types, it has no hash."""
+
+    def __init__(self):
+        super().__init__(pa.int64(), "tests.amount")
+
+    def __arrow_ext_serialize__(self):
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage, serialized):
+        return cls()
+
+
+def test_a_programs_own_type_gives_its_stored_values(request):
+    pa.register_extension_type(Amount())
+    request.addfinalizer(lambda: pa.unregister_extension_type("tests.amount"))
+    write("t", {"amount": pa.ExtensionArray.from_storage(Amount(), pa.array([1, 2]))})
+    assert to_plain(read("t")["amount"].chunk(0)).to_pylist() == [1, 2]
+
+
 def test_every_codec():
     rows = {"n": list(range(3000)), "text": [f"row {n % 7}" for n in range(3000)]}
     for codec in ("none", "snappy", "gzip", "brotli", "lz4", "zstd"):

@@ -3,7 +3,6 @@ only the files decide, and never pyarrow's buffers."""
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from treadle._tables.arrow import pa, pc
@@ -17,7 +16,6 @@ _PAGES_BYTES = 2 << 20
 _READER_BYTES = 16 << 10
 
 
-@functools.lru_cache(maxsize=256)
 def is_fixed_width(kind: Any) -> bool:
     kind = storage_of(kind)
     return not (is_text(kind) or is_bytes(kind) or is_list(kind) or pa.types.is_nested(kind))
