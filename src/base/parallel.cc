@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -19,14 +20,19 @@ std::size_t compute_threads() {
 void parallel_for(std::size_t count, std::size_t threads,
                   const std::function<void(std::size_t)>& work) {
   std::atomic<std::size_t> next = 0;
-  std::atomic_flag failed;
+  std::mutex mutex;
+  std::size_t first_failed = count;
   std::exception_ptr first_error;
   const auto take_turns = [&] {
+    auto index = next++;
     try {
-      for (auto index = next++; index < count; index = next++) work(index);
+      for (; index < count; index = next++) work(index);
     } catch (...) {
       next = count;
-      if (!failed.test_and_set()) first_error = std::current_exception();
+      const std::lock_guard lock(mutex);
+      if (index > first_failed) return;
+      first_failed = index;
+      first_error = std::current_exception();
     }
   };
   {
