@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "c_api/answer.h"
 #include "c_api/python_files.h"
+#include "c_api/requests.h"
 #include "records/decoder.h"
 #include "records/encoder.h"
 #include "records/input.h"
@@ -33,18 +34,12 @@ struct Handle {
   std::int64_t rows_written = 0;
 };
 
-std::string path_from(const Json& hex) { return from_hex(hex.get<std::string>()).value(); }
-
-Strings paths_from(const Json& request) {
-  Strings paths;
-  for (const auto& hex : request.at("paths")) paths.push_back(path_from(hex));
-  return paths;
-}
+Strings paths_from(const Json& request) { return c_api::strings_from(request.at("paths")); }
 
 std::vector<Range> ranges_from(const Json& request) {
   std::vector<Range> ranges;
   for (const auto& item : request.at("ranges")) {
-    ranges.push_back({path_from(item.at(0)), item.at(1), item.at(2), item.at(3)});
+    ranges.push_back({c_api::string_from(item.at(0)), item.at(1), item.at(2), item.at(3)});
   }
   return ranges;
 }
@@ -120,11 +115,7 @@ void open(std::string_view verb, const Json& request, Handle& handle) {
   if (verb == "records") {
     handle.chunks.emplace(ranges_from(request), options_from(request), 4096);
   } else if (verb == "batches") {
-    Schema schema;
-    for (const auto& field : request.at("schema")) {
-      schema.push_back({field.at(0), type_named(field.at(1).get<std::string>()), field.at(2)});
-    }
-    handle.batches.emplace(ranges_from(request), options_from(request), schema,
+    handle.batches.emplace(ranges_from(request), options_from(request), c_api::schema_from(request),
                            request.at("batch_size").get<std::size_t>(), threads_from(request));
   } else {
     const auto path = paths_from(request).at(0);

@@ -1,8 +1,8 @@
 // Streams, for python/treadle/distributed/_data/native.py.
 // Requests are JSON, in which paths and wanted features are hexadecimal, as they may be any bytes.
-#include "base/bytes.h"
 #include "base/json.h"
 #include "c_api/answer.h"
+#include "c_api/requests.h"
 #include "collective/process_group.h"
 #include "stream/fixed_features.h"
 #include "stream/reader.h"
@@ -12,6 +12,8 @@ namespace treadle::stream {
 namespace {
 
 using c_api::guarded;
+using c_api::schema_from;
+using c_api::strings_from;
 
 /// Where Python puts what it has read of a section.
 struct Receiver {
@@ -42,21 +44,6 @@ void read_in_python(PythonRead read, const Types& types, const Section& section,
   if (receiver.error) throw Error(*receiver.error);
 }
 
-records::Schema schema_from(const Json& request) {
-  records::Schema schema;
-  for (const auto& field : request.at("schema")) {
-    schema.push_back(
-        {field.at(0), records::type_named(field.at(1).get<std::string>()), field.at(2)});
-  }
-  return schema;
-}
-
-Strings strings_from(const Json& hexadecimals) {
-  Strings all;
-  for (const auto& hex : hexadecimals) all.push_back(from_hex(hex.get<std::string>()).value());
-  return all;
-}
-
 BatchFields fields_of(Batch batch) {
   auto* owner = new Handed(std::move(batch.own));
   return {owner,      owner->header.data(), owner->memory.begin(), std::ssize(owner->memory),
@@ -72,7 +59,7 @@ Source source_from(const Json& request, const std::vector<Block>& blocks, const 
   }
   std::vector<RecordFile> listed;
   for (const auto& file : request.at("files")) {
-    listed.push_back({from_hex(file.at(0).get<std::string>()).value(), file.at(1)});
+    listed.push_back({c_api::string_from(file.at(0)), file.at(1)});
   }
   auto files = std::make_shared<RecordFiles>(std::move(listed), blocks);
   if (request.contains("features")) {

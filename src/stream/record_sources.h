@@ -7,9 +7,8 @@
 namespace treadle::stream {
 
 /// Two columns: each record, and its file's number and its offset as two int64s.
-inline const Types kRecordTypes = {{1, 1}, {0, 16}};
 /// With `features`, an Example may lose all others.
-Source record_source(std::shared_ptr<RecordFiles> files, const Strings& features = {});
+Source record_source(std::shared_ptr<RecordFiles> files, const Strings& features);
 
 /// Makes a section's rows of its Examples, which have a column for each field of the schema.
 /// `first_record` is the number of the first in its file, at least if it matters for an error.

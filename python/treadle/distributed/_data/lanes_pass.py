@@ -116,7 +116,7 @@ class _Runs:
 
 
 def _packed(some: list[tuple[bytes, int, int]]) -> Packed:
-    """In the layout of `kRecordTypes`."""
+    """In the layout of `RecordSource.types`."""
     origins = np.array([origin for _, *origin in some], np.int64).tobytes()
     offsets = np.cumsum([0, *(len(each[0]) for each in some)], dtype=np.int32).tobytes()
     values = b"".join(each[0] for each in some)

@@ -84,7 +84,7 @@ class Parser:
     def _fast_ways(self) -> list[vectorizing.Way]:
         """One that has failed on a batch would probably fail on the next, and is dropped."""
         is_dense = all(isinstance(spec, tf.TensorSpec) for spec in self._specs)
-        return vectorizing.ways_for(self._traced) if is_dense else []
+        return vectorizing.ways_for(self._traced, self.features) if is_dense else []
 
     def _find_ragged(self, sample: Callable[[], Any]) -> list[bool]:
         """A dense result is ragged if it comes of a RaggedFeature, or varies among the first."""

@@ -27,16 +27,16 @@ _KEYS_INPUTS = (2, 3, 4)  # of ParseExampleV2: the names of its sparse, dense an
 Way = Callable[[Any, Any], "list[Any] | None"]
 
 
-def ways_for(traced: Any) -> list[Way]:
-    """The fastest comes first. The function's results must be dense."""
+def ways_for(traced: Any, features: Sequence[bytes]) -> list[Way]:
+    """The fastest comes first. Its results must be dense, and `features` are its `features_of`."""
     graphs = (traced.graph, *(inner.graph for inner in traced.graph._functions.values()))
     for op in (op for graph in graphs for op in graph.get_operations()):
         is_fixed = all(each.shape.is_fully_defined() for each in op.outputs)
         if not is_fixed or (op._is_stateful and op.type not in _HARMLESS_OPS):
             return []
     ways: list[Way] = []
-    if (op := _dense_parser(traced)) and (rest := _rest_after(traced, op)):
-        ways.append(_OwnDecoder(op, features_of(traced), rest))
+    if features and (op := _dense_parser(traced)) and (rest := _rest_after(traced, op)):
+        ways.append(_OwnDecoder(op, features, rest))
     if whole := _vectorized(traced, [tf.TensorSpec([], tf.string)]):
         ways.append(lambda offsets, values: list(whole(tensors.strings(offsets, values))))
     return ways
@@ -75,10 +75,9 @@ def features_of(traced: Any) -> list[bytes]:
 
 def _dense_parser(traced: Any) -> Any:
     """The op that alone looks at the record, if all of its features are dense."""
-    if not features_of(traced) or traced.graph._functions:
-        return None
     (op,) = traced.inputs[0].consumers()
-    return op if len(op.outputs) == len(op.get_attr("Tdense")) else None
+    is_dense = len(op.outputs) == len(op.get_attr("Tdense"))
+    return op if is_dense and not traced.graph._functions else None
 
 
 def _rest_after(traced: Any, op: Any) -> Callable[[list[Any]], Any] | None:
