@@ -130,7 +130,8 @@ class Divided:
                 for rank in range(size)
             ]
         errors = [each.exception() for each in running if each.exception()]
-        for error in sorted(errors, key=lambda each: "BrokenBarrier" in repr(each)):
+        # TensorFlow's errors name a broken barrier only in their text, and Python's only by type.
+        for error in sorted(errors, key=lambda each: "BrokenBarrier" in f"{each!r} {each}"):
             raise error
         return [each.result() for each in running]
 
